@@ -1,0 +1,1 @@
+"""Train StarDist and Noise2Void on your own laptop."""

@@ -1,0 +1,1 @@
+"""What the dock, the command line and notebooks all call."""

@@ -1,0 +1,1 @@
+"""What the host and the engine share. It imports pydantic and NumPy only."""

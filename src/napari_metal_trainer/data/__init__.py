@@ -1,0 +1,1 @@
+"""Files and layers to checked, split, staged arrays."""

@@ -1,0 +1,1 @@
+"""Judging, applying and sharing a model."""

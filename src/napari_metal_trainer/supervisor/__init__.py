@@ -1,0 +1,1 @@
+"""Runs the engine as a child process, watches it and falls back."""

@@ -1,0 +1,1 @@
+"""The dock: the only importer of Qt and napari. It shows state and decides nothing."""
