@@ -1,0 +1,34 @@
+"""What callers hand over as images or labels."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """An array, file or folder, with whatever its own metadata does not say."""
+
+    data: Any = field(repr=False)
+    axes: str | None = None
+    """One of T, C, Z, Y and X for each axis of the array, or ? to have it guessed."""
+    name: str | None = None
+    voxel_size_um: tuple[float, ...] | None = None
+    """(Z, Y, X) or (Y, X)."""
+    _: KW_ONLY
+    offset: tuple[int, ...] | None = None
+    """For labels that cover only a crop: the image's voxel, (Z, Y, X) or (Y, X), where it starts."""
+    more_channels: tuple[Any, ...] = field(default=(), repr=False)
+    """Further arrays of the same shape, each holding another channel."""
+    channel_names: tuple[str, ...] = ()
+    rgb: bool = False
+    """The last axis is red, green, blue and perhaps alpha."""
+    spacing_um: tuple[float | None, ...] | None = None
+    """The step along each axis of the array, for when it is not yet known which is which."""
+    to_world: Any = field(default=None, repr=False)
+    """A layer's affine matrix from array indices to the viewer's coordinates."""
+
+
+def is_layer(value: Any) -> bool:
+    return hasattr(value, "data_to_world") and hasattr(value, "data")
