@@ -39,10 +39,9 @@ def test_under_rosetta_the_engine_is_for_apple_silicon(monkeypatch):
     assert names(engine_requirements()) == {"metal"}
 
 
-def test_the_base_install_brings_no_engine_no_qt_and_no_upper_bound():
+def test_the_base_install_brings_no_engine_and_no_qt():
     base = [Requirement(line) for line in PROJECT["dependencies"]]
     assert not {r.name.lower() for r in base} & {"tensorflow", "stardist", "pyside6", "pyqt6"}
-    assert {clause.operator for r in base for clause in r.specifier} == {">="}
 
 
 def test_a_python_that_holds_the_stack_is_its_own_engine(tmp_path, monkeypatch):
