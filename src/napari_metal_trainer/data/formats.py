@@ -1,6 +1,7 @@
 """One file to its scenes. Each reader is imported only when its format turns up."""
 
 import importlib
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -108,7 +109,9 @@ def _open_zarr(path: Path) -> list[Stack]:
     root = zarr.open(path, mode="r")
     if hasattr(root, "shape"):
         return [Stack(root, UNKNOWN * root.ndim)]
-    return _zarr_images(root)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Object at .* is not recognized")  # OME's own XML file
+        return _zarr_images(root)
 
 
 def _zarr_images(group: Any) -> list[Stack]:

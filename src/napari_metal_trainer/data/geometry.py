@@ -106,3 +106,14 @@ class Tiling:
         index, shape = np.array(np.unravel_index(number, self.counts)), np.array(self.box.shape)
         tile = Box.of(index * shape // self.counts, (index + 1) * shape // self.counts)
         return tile.moved(self.box.start)
+
+    def overlapping(self, box: Box) -> list[int]:
+        """The numbers of the tiles that share voxels with a box."""
+        part = (box & self.box).within(self.box)
+        if not part.size:
+            return []
+        along = []
+        for n, count, a, b in zip(self.box.shape, self.counts, part.start, part.stop, strict=True):
+            edges = np.arange(count + 1) * n // count
+            along.append(np.flatnonzero((edges[:-1] < b) & (edges[1:] > a)))
+        return list(np.ravel_multi_index(np.ix_(*along), self.counts).ravel().tolist())
