@@ -1,1 +1,40 @@
-"""The command line."""
+"""Train StarDist and Noise2Void on your own laptop. With no command, opens napari."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from napari_metal_trainer.core.errors import CancelledError, InputError, TrainerError
+
+# Each is a module here, with `add_arguments(parser)`, `run(args)` and its help as docstring.
+COMMANDS = ("demo", "plan", "train", "resume", "setup")
+FAILED, BAD_INPUT, STOPPED = 1, 2, 130
+
+
+def make_parser() -> argparse.ArgumentParser:
+    import napari_metal_trainer
+
+    parser = argparse.ArgumentParser(prog="napari-metal-trainer", description=__doc__)
+    parser.add_argument("--version", action="version", version=napari_metal_trainer.__version__)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        # An abbreviated flag would stop working as soon as a similar one is added.
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = make_parser().parse_args(argv)
+    try:
+        return int(import_module(f"{__name__}.{args.command or 'window'}").run(args))
+    except (CancelledError, KeyboardInterrupt):
+        print("Stopped.", file=sys.stderr)
+        return STOPPED
+    except TrainerError as error:
+        print(error, file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED

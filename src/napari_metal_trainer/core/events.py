@@ -23,7 +23,7 @@ PHASE_TEXT: dict[PhaseName, str] = {
     "tracing": "Building the network",
     "step": "Training",
     "validation": "Checking on held-out data",
-    "thresholds": "Tuning the thresholds",
+    "thresholds": "Judging the model",
     "prediction": "Applying the model",
     "saving": "Saving the model",
 }

@@ -1,10 +1,17 @@
 """What the supervisor asks of the engine. `kind` names a module of `engine.jobs`."""
 
 from pathlib import Path
+from typing import Literal
 
 from napari_metal_trainer.core.base import Frozen
 from napari_metal_trainer.core.plan import Attempt, Plan
+from napari_metal_trainer.core.scores import Scores
 from napari_metal_trainer.core.settings import Layout
+
+# The files of a job folder. The supervisor creates the last two to ask for something.
+JOB_FILE = "job.json"
+STOP_FILE = "stop"
+PAUSE_FILE = "pause"
 
 
 class Job(Frozen):
@@ -55,3 +62,9 @@ class TrainJob(Job):
     fraction: float | None = None
     """Where to pick up the schedule, if the budget grew since the checkpoint."""
     finish_only: bool = False
+
+
+class TrainResult(Frozen):
+    outcome: Literal["finished", "stopped", "paused"]
+    scores: Scores | None = None
+    """None if no model was written."""

@@ -36,6 +36,10 @@ class StarDistNetwork(_Network):
             return self.grid
         return tuple(g * p**self.depth for g, p in zip(self.grid, self.pool, strict=True))
 
+    def padding(self, shape: Shape) -> list[tuple[int, int]]:
+        """As stardist pads an image to a valid size: at the far ends."""
+        return [(0, -n % m) for n, m in zip(shape, self.size_multiple, strict=True)]
+
 
 class N2VNetwork(_Network):
     method: Literal["n2v"] = "n2v"
@@ -48,6 +52,11 @@ class N2VNetwork(_Network):
     @property
     def size_multiple(self) -> Shape:
         return (2**self.depth,) * self.ndim
+
+    def padding(self, shape: Shape) -> list[tuple[int, int]]:
+        """As n2v pads an image to a valid size: on both sides."""
+        lack = (-n % m for n, m in zip(shape, self.size_multiple, strict=True))
+        return [(n // 2, n - n // 2) for n in lack]
 
 
 Network = StarDistNetwork | N2VNetwork

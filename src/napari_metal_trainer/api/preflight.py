@@ -1,0 +1,58 @@
+"""All that is checked and decided before anything is written."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_metal_trainer.core.events import Listener, ignore
+from napari_metal_trainer.core.findings import refuse_errors
+from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.hardware import Hardware
+from napari_metal_trainer.core.plan import Plan
+from napari_metal_trainer.core.settings import Settings
+from napari_metal_trainer.data.survey import Survey, survey
+from napari_metal_trainer.planning.planner import make_plan
+from napari_metal_trainer.results.models import Model, open_model
+from napari_metal_trainer.supervisor.hardware import measure_hardware
+
+
+@dataclass(frozen=True)
+class Preflight:
+    """The slow half of planning. It holds while `reading_key` and `start_from` stay the same."""
+
+    survey: Survey
+    start: Model | None
+
+    def plan(self, settings: Settings, hardware: Hardware) -> Plan:
+        """The instant half. Raises InputError if the data cannot be trained on."""
+        refuse_errors(self.survey.findings)
+        assert self.survey.facts is not None
+        network = self.start.network if self.start else None
+        planned = make_plan(settings, self.survey.facts, hardware, network)
+        return planned.replace(findings=(*planned.findings, *self.survey.findings))
+
+
+def preflight(
+    settings: Settings,
+    images: Any,
+    labels: Any = None,
+    *,
+    stop: threading.Event | None = None,
+    on_event: Listener = ignore,
+) -> Preflight:
+    start = previous = None
+    if settings.start_from is not None:
+        start = open_model(settings.start_from)
+        if (earlier := RunFolder(Path(start.path).parent)).record_file.is_file():
+            previous = earlier.read_dataset()
+    found = survey(settings, images, labels, previous=previous, stop=stop, on_event=on_event)
+    return Preflight(found, start)
+
+
+def plan(settings: Settings, images: Any, labels: Any = None) -> Plan:
+    """What `train` would do, with the reason for each choice and the memory that it needs.
+
+    Reads and checks the data; starts no engine and writes nothing.
+    """
+    return preflight(settings, images, labels).plan(settings, measure_hardware())

@@ -1,0 +1,77 @@
+"""Finds devices, sets TensorFlow up for an attempt, and sees where convolutions ran."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.util import _pywrap_util_port
+
+from napari_metal_trainer.core.hardware import Device
+from napari_metal_trainer.core.plan import Attempt
+
+CPU = "/device:CPU:0"
+
+
+def find_gpus() -> tuple[Device, ...]:
+    return tuple(
+        Device(
+            kind="metal" if sys.platform == "darwin" else "cuda",
+            name=tf.config.experimental.get_device_details(gpu).get("device_name", "GPU"),
+            index=index,
+        )
+        for index, gpu in enumerate(tf.config.list_physical_devices("GPU"))
+    )
+
+
+def onednn_enabled() -> bool:
+    return bool(_pywrap_util_port.IsMklEnabled())
+
+
+def configure(attempt: Attempt) -> str:
+    """Call before any tensor exists. Returns the name to give to `tf.device`."""
+    tf.config.threading.set_intra_op_parallelism_threads(attempt.threads)
+    tf.config.threading.set_inter_op_parallelism_threads(min(2, attempt.threads))
+    if attempt.device.is_gpu:
+        return open_gpu(attempt.device)
+    tf.config.set_visible_devices([], "GPU")
+    return CPU
+
+
+def open_gpu(device: Device) -> str:
+    gpus = tf.config.list_physical_devices("GPU")
+    if device.index >= len(gpus):
+        raise RuntimeError("TensorFlow does not list the GPU")
+    tf.config.set_visible_devices(gpus[device.index], "GPU")
+    if device.kind == "cuda":
+        tf.config.experimental.set_memory_growth(gpus[device.index], True)
+    return "/device:GPU:0"
+
+
+@dataclass
+class ConvolutionCount:
+    total: int = 0
+    on_gpu: int = 0
+
+
+@contextmanager
+def counting_convolutions(device: str) -> Iterator[ConvolutionCount]:
+    """Counts, in the graphs first run inside the block, what TensorFlow really placed where."""
+    count = ConvolutionCount()
+    context.enable_run_metadata()
+    try:
+        yield count
+        functions = context.export_run_metadata().function_graphs
+    finally:
+        context.disable_run_metadata()
+    places = [
+        node.device
+        for function in functions
+        for graph in function.partition_graphs
+        for node in graph.node
+        if "Conv2D" in node.op or "Conv3D" in node.op
+    ]
+    count.total = len(places)
+    count.on_gpu = 0 if device == CPU else sum(place.endswith(device) for place in places)

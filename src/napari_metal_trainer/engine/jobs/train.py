@@ -1,0 +1,20 @@
+"""Trains from the last accepted checkpoint and writes the model."""
+
+import tensorflow as tf
+
+from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.jobs import TrainJob, TrainResult
+from napari_metal_trainer.engine import devices
+from napari_metal_trainer.engine.channel import Channel
+from napari_metal_trainer.engine.learner import Learner
+from napari_metal_trainer.engine.loop import Training
+
+Job = TrainJob
+
+
+def run(job: TrainJob, channel: Channel) -> TrainResult:
+    device = devices.configure(job.attempt)
+    channel.phase("tracing")
+    with tf.device(device):
+        learner = Learner(RunFolder(job.run), job.plan, job.attempt)
+        return Training(job, learner, channel, device).run()

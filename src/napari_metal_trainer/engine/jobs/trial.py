@@ -1,0 +1,74 @@
+"""Checks a device and layout against the CPU, and times it and its rivals."""
+
+import time
+
+import numpy as np
+import tensorflow as tf
+
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.events import Progress
+from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.jobs import Trial, TrialJob
+from napari_metal_trainer.core.settings import Layout
+from napari_metal_trainer.engine import devices
+from napari_metal_trainer.engine.batches import TRAINING, random_stream
+from napari_metal_trainer.engine.channel import Channel
+from napari_metal_trainer.engine.learner import Learner
+from napari_metal_trainer.engine.optimiser import Batch
+
+Job = TrialJob
+TIMING_SECONDS = 0.4
+HOPELESS = 1e9
+
+
+def run(job: TrialJob, channel: Channel) -> Trial:
+    device = devices.configure(job.attempt)
+    channel.phase("trial")
+    with tf.device(device):
+        learner = _learner(job, job.attempt.layout)
+        rng = random_stream(job.plan, TRAINING)
+        batch = learner.method.batch("training", rng, job.attempt.patch, job.attempt.micro_batch)
+        with devices.counting_convolutions(device) as count:
+            loss, gradients = learner.optimiser.gradients(batch)
+        seconds = _time(learner, batch)
+    layouts: list[Layout] = list(dict.fromkeys(["native", *job.cpu_layouts]))
+    rivals = {}
+    with tf.device(devices.CPU):
+        for done, layout in enumerate(layouts, 1):
+            channel.send(Progress(done=done, total=len(layouts) + 1))
+            rival = _learner(job, layout)
+            answer = rival.optimiser.gradients(batch)
+            if layout == "native":
+                true_loss, true_gradients = answer
+            if layout in job.cpu_layouts:
+                rivals[layout] = _time(rival, batch)
+    scale = job.plan.batch / job.attempt.micro_batch
+    return Trial(
+        loss_error=_error([np.array(loss)], [np.array(true_loss)]),
+        gradient_error=_error(gradients, true_gradients),
+        convolutions=count.total,
+        on_gpu=count.on_gpu,
+        step_seconds=scale * seconds,
+        cpu_step_seconds={layout: scale * value for layout, value in rivals.items()},
+    )
+
+
+def _learner(job: TrialJob, layout: Layout) -> Learner:
+    learner = Learner(RunFolder(job.run), job.plan, job.attempt.replace(layout=layout))
+    learner.set_starting_weights()
+    return learner
+
+
+def _time(learner: Learner, batch: Batch) -> float:
+    times: list[float] = []
+    while sum(times) < TIMING_SECONDS:
+        start = time.perf_counter()
+        learner.optimiser.gradients(batch)
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def _error(values: list[Array], truths: list[Array]) -> float:
+    value, truth = (np.concatenate([a.ravel() for a in group]) for group in (values, truths))
+    error = np.linalg.norm(value - truth) / max(float(np.linalg.norm(truth)), 1e-12)
+    return float(error) if np.isfinite(error) else HOPELESS

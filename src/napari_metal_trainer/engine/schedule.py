@@ -1,0 +1,63 @@
+"""How far a run has come, and the learning rate there."""
+
+import math
+import time
+
+WARM_UP = 0.05
+
+
+def learning_rate_factor(fraction: float) -> float:
+    """A linear warm-up, then a cosine decay. In Python, because Metal has no cosine."""
+    return min(1.0, 0.02 + fraction / WARM_UP) * (1 + math.cos(math.pi * fraction)) / 2
+
+
+class StepSchedule:
+    """A fixed number of steps. Nothing that shapes the result depends on the clock."""
+
+    def __init__(self, steps: int, first_step: int) -> None:
+        self._steps = steps
+        self._first_step = first_step
+        self._start = time.monotonic()
+
+    def begin(self, step: int) -> None:
+        self._first_step, self._start = step, time.monotonic()
+
+    def fraction(self, step: int) -> float:
+        return min(1.0, step / self._steps)
+
+    def seconds_left(self, step: int, step_seconds: float) -> float:
+        if step > self._first_step:
+            step_seconds = (time.monotonic() - self._start) / (step - self._first_step)
+        return (self._steps - step) * step_seconds
+
+    def validation_due(self, step: int, since_last: float, last_took: float) -> bool:
+        return step % min(200, max(20, self._steps // 20)) == 0
+
+
+class TimeSchedule:
+    """Spreads what is left of the schedule over what is left of the time budget."""
+
+    def __init__(self, seconds: float, shortest: float, first_fraction: float) -> None:
+        self._end = time.monotonic() + seconds
+        self._shortest = shortest
+        self._first_fraction = first_fraction
+        self._start: float | None = None
+
+    def begin(self, step: int) -> None:
+        self._start = time.monotonic()
+        self._end = max(self._end, self._start + self._shortest, self._start + 1e-3)
+
+    def fraction(self, step: int) -> float:
+        if self._start is None:
+            return self._first_fraction
+        left = max(0.0, self._end - time.monotonic()) / (self._end - self._start)
+        return 1 - (1 - self._first_fraction) * left
+
+    def seconds_left(self, step: int, step_seconds: float) -> float:
+        return max(0.0, self._end - time.monotonic())
+
+    def validation_due(self, step: int, since_last: float, last_took: float) -> bool:
+        return since_last > max(3.0, 25 * last_took)
+
+
+Schedule = StepSchedule | TimeSchedule

@@ -1,0 +1,115 @@
+"""The one writer of a run folder's record, events and accepted results."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.events import Checkpoint, Event
+from napari_metal_trainer.core.failures import Failure
+from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.core.record import AttemptRecord
+
+LOCK_FILE = ".lock"
+LOCK_SECONDS = 1.0  # `is_in_use` holds the lock for a moment
+
+
+@contextmanager
+def holding(folder: RunFolder) -> Iterator[None]:
+    """The system releases this lock however its process ends."""
+    lock = FileLock(folder.path / LOCK_FILE)
+    try:
+        lock.acquire(LOCK_SECONDS)
+    except Timeout:
+        raise InputError(
+            f"Another process is training in {folder.path}. Stop it, or use another folder."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_in_use(folder: RunFolder) -> bool:
+    try:
+        with FileLock(folder.path / LOCK_FILE, timeout=0):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # a read-only copy
+        return False
+
+
+class Journal:
+    """For the holder of the lock."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self.record = folder.read_record()
+        self._close_torn_line()
+
+    def update(self, **changes: Any) -> None:
+        record = self.record.replace(**changes)
+        record.save(self.folder.record_file)
+        self.record = record
+
+    def log(self, event: Event) -> None:
+        with self.folder.events_file.open("ab") as file:
+            file.write(event.model_dump_json().encode() + b"\n")
+
+    def begin_attempt(self, attempt: Attempt) -> None:
+        entry = AttemptRecord(
+            device="gpu" if attempt.device.is_gpu else "cpu",
+            device_name=attempt.device.name,
+            first_step=self.record.step,
+            **attempt.model_dump(exclude={"device"}),
+        )
+        self.update(status="running", message="", attempts=(*self.record.attempts, entry))
+
+    def fail_attempt(self, failure: Failure, **changes: Any) -> None:
+        *earlier, last = self.record.attempts
+        self.update(attempts=(*earlier, last.replace(failure=failure)), **changes)
+
+    def accept_checkpoint(self, checkpoint: Checkpoint, seconds: float) -> None:
+        self.update(
+            checkpoint=checkpoint.file,
+            step=checkpoint.step,
+            fraction=checkpoint.fraction,
+            seconds=seconds,
+        )
+        for file in self.folder.checkpoints.glob("[0-9]*.npz"):
+            if file.name < checkpoint.file:
+                file.unlink()
+
+    def discard_unaccepted(self) -> None:
+        """What an engine that has ended left half-written or suspect."""
+        for file in self.folder.checkpoints.glob("*"):
+            if file.name != self.record.checkpoint:
+                file.unlink()
+        shutil.rmtree(self.folder.pending.path, ignore_errors=True)
+
+    def accept_model(self) -> None:
+        pending = self.folder.pending
+        for new, final in (
+            (pending.review, self.folder.review),
+            (pending.model, self.folder.model),
+        ):
+            _replace_folder(new, final)
+
+    def _close_torn_line(self) -> None:
+        with self.folder.events_file.open("a+b") as file:
+            if size := file.tell():
+                file.seek(size - 1)
+                if file.read(1) != b"\n":
+                    file.write(b"\n")
+
+
+def _replace_folder(new: Path, final: Path) -> None:
+    if final.exists():
+        final.rename(new.with_name(f"old-{new.name}"))
+    new.rename(final)
