@@ -11,6 +11,7 @@ from typing import Any
 
 from wakepy import keep
 
+from napari_metal_trainer.api.history import remember_run
 from napari_metal_trainer.api.interrupts import stopping_on_interrupt
 from napari_metal_trainer.api.preflight import preflight
 from napari_metal_trainer.api.preparing import default_run_path, prepared, refuse_if_taken
@@ -60,6 +61,7 @@ def train(
         plan = checked.plan(settings, measure_hardware(found, folder.path))
         refuse_errors(plan.findings)
         with prepared(folder, settings, checked, plan, listener, stop):
+            remember_run(folder.path)
             journal = Journal(folder)
             if prepare_only:
                 listener(Planned(run=folder.path, plan=plan))
@@ -89,6 +91,7 @@ def resume(
         _explaining_disk_errors(folder),
         holding(folder),
     ):
+        remember_run(folder.path)
         journal = Journal(folder)
         if more_minutes is not None:
             extend(journal, more_minutes)

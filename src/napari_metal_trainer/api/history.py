@@ -1,0 +1,35 @@
+"""The runs that this user has started, wherever their folders are."""
+
+import hashlib
+import os
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.supervisor.home import home
+
+
+def remember_run(path: str | os.PathLike[str]) -> None:
+    """One file per run, so that writers need no lock. Failing to remember harms no run."""
+    name = os.fsencode(Path(path).expanduser().resolve())
+    with suppress(OSError):
+        (entries := home() / "history").mkdir(exist_ok=True)
+        (entries / hashlib.sha256(name).hexdigest()).write_bytes(name)
+
+
+def known_runs() -> list[Run]:
+    """Every remembered run that can be read just now, the newest first.
+
+    The others are not forgotten: their disk may only be unplugged.
+    """
+    paths = {path.resolve() for path in (home() / "runs").glob("*")}
+    for entry in (home() / "history").glob("[0-9a-f]*"):
+        with suppress(OSError, ValueError):
+            paths.add(Path(os.fsdecode(entry.read_bytes())))
+    dated = []
+    for path in filter(Path.is_absolute, paths):
+        with suppress(OSError, ValueError):
+            run = Run(path)
+            dated.append((datetime.fromisoformat(run.record.created).timestamp(), path, run))
+    return [run for *_, run in sorted(dated, key=lambda entry: entry[:2], reverse=True)]
