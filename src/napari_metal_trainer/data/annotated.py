@@ -61,6 +61,7 @@ class AnnotatedReader:
         if not self.notes.has_errors:
             pieces += self._background(empty, pieces, pace)
             label_checks.report_sampling(done, total, self.notes)
+            label_checks.report_flat_objects(pieces, self.notes)
         label_checks.report_repairs(self._repairs, pieces, self.samples, self.notes)
         return sorted(pieces, key=lambda piece: (piece.sample, piece.box))
 

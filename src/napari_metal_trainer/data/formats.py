@@ -161,7 +161,8 @@ def _bioio_reader(path: Path) -> Any:
             f"{path} needs a reader that is not installed. Install it with: "
             f'pip install "napari-metal-trainer{extra}"'
         ) from error
-    return plugin.Reader(path)
+    # By default these two would read a whole stack for any box in it.
+    return plugin.Reader(path, **({} if suffix == ".nd2" else {"chunk_dims": ["Y", "X", "S"]}))
 
 
 def _bioio_scenes(reader: Any) -> list[Stack]:
@@ -169,6 +170,7 @@ def _bioio_scenes(reader: Any) -> list[Stack]:
     for scene in range(len(reader.scenes)):
         reader.set_scene(scene)
         data, order, sizes = reader.dask_data, reader.dims.order, reader.physical_pixel_sizes
+        sizes = None if set(sizes) == {1} else sizes  # what readers say of uncalibrated files
         colour = "S" in order and dict(zip(order, data.shape, strict=True)).get("C", 1) == 1
         if colour:
             order = order.replace("C", "T").replace("S", "C")

@@ -16,6 +16,7 @@ from napari_metal_trainer.data.summaries import voxel_text
 
 MAX_CHANNELS = 64
 MIN_WIDTH = 8
+_USUAL_CHANNELS = 8
 
 
 def check_metadata(samples: Sequence[Sample], notes: Notes) -> None:
@@ -23,6 +24,7 @@ def check_metadata(samples: Sequence[Sample], notes: Notes) -> None:
     calibrated = next((sample for sample in samples if sample.voxel_size_um), None)
     for sample in {sample.stack: sample for sample in samples}.values():
         _check_size(sample, notes)
+        _check_channels_are_not_planes(sample, notes)
         _check_alike(first, sample, notes)
         if calibrated and sample.ndim == calibrated.ndim:
             _check_voxels(calibrated, sample, notes)
@@ -42,6 +44,21 @@ def _check_size(sample: Sample, notes: Notes) -> None:
             f"{MIN_WIDTH} are needed. Check its axes."
         )
         notes.add("error", "too_small", message, about=name)
+
+
+def _check_channels_are_not_planes(sample: Sample, notes: Notes) -> None:
+    """tifffile records a stack's planes as channels unless it is told otherwise."""
+    stack = sample.stack
+    if stack.size("Z") == 1 and min(stack.size("C"), len(sample.channels)) > _USUAL_CHANNELS:
+        axes = stack.short_axes.replace("C", "Z")
+        notes.add(
+            "warning",
+            "planes_as_channels",
+            f"{stack.name} is read as one plane with {stack.channels} channels. "
+            f"If these are the planes of a stack, set the axes to {axes}.",
+            about=stack.name,
+            fix=Fix(label="Read them as planes", changes={"axes": axes}),
+        )
 
 
 def _check_alike(first: Sample, sample: Sample, notes: Notes) -> None:

@@ -60,7 +60,7 @@ def check_pair(
     if np.dtype(source.data.dtype).kind == "f":
         message = f"The labels in {name} were stored as decimals, and are read as whole numbers."
         notes.add("repaired", "float_labels", message, about=name)
-    if _unlabelled_brightness(labels, image) > 1:
+    if _unlabelled_brightness(labels, image) > 1.5:
         notes.add(
             "warning",
             "unlabelled_objects",
@@ -110,6 +110,19 @@ def report_repairs(
             n = count_text(len(found), "object")
             message = text.format(n=n, count=len(found), name=samples[i].info.name)
             notes.add("repaired", kind, message, place=place(i, box))
+
+
+def report_flat_objects(pieces: list[Piece], notes: Notes) -> None:
+    objects = [(piece.sample, box) for piece in pieces for box in piece.objects]
+    flat = [(i, box) for i, box in objects if len(box.shape) == 3 and box.shape[0] == 1]
+    if len(flat) > 0.8 * len(objects):
+        notes.add(
+            "warning",
+            "flat_objects",
+            f"{len(flat):,} of the {len(objects):,} objects are labelled in one plane only. In a "
+            "stack, each nucleus needs the same id in every plane that shows it.",
+            place=place(*flat[0]),
+        )
 
 
 def report_untouched(names: list[str], notes: Notes) -> None:

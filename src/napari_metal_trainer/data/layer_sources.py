@@ -15,7 +15,7 @@ from napari_metal_trainer.data.stacks import in_micrometres
 
 def source_from_layer(layer: Any) -> Source:
     """An Image or Labels layer, at its finest resolution. Call it on the GUI thread."""
-    if not hasattr(layer, "multiscale") or (isinstance(layer.data, list) and not layer.multiscale):
+    if not hasattr(layer, "dtype"):
         raise InputError(f"{layer.name} is neither an Image nor a Labels layer.")
     data = layer.data[0] if layer.multiscale else layer.data
     rgb = bool(getattr(layer, "rgb", False))

@@ -1,7 +1,7 @@
 """From a viewer's layers to samples and regions, and from results back onto the layers.
 
 Every function takes the image layer (the first, if channels are split over several) and `axes`,
-which is `Survey.axes` or `settings.axes`. Without it the axes are worked out as they are on reading.
+which is `Survey.axes` or `settings.axes`. Without it the axes are worked out as on reading.
 """
 
 from collections.abc import Sequence

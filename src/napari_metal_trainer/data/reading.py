@@ -93,7 +93,10 @@ def open_samples(images: Any, options: ReadOptions, *, as_planes: bool = False) 
     """Every scene and time point of the images. Only their metadata is read."""
     sources = listed(as_sources(images), options.files_are_planes)
     stacks = (stack for i, source in enumerate(sources) for stack in open_source(source, i))
-    return samples_of((settled(stack, options.axes) for stack in stacks), options, as_planes)
+    distinct: dict[object, Stack] = {}
+    for stack in stacks:
+        distinct.setdefault((stack.first_file, stack.scene) if stack.first_file else stack, stack)
+    return samples_of((settled(s, options.axes) for s in distinct.values()), options, as_planes)
 
 
 def samples_of(stacks: Iterable[Stack], options: ReadOptions, as_planes: bool) -> list[Sample]:

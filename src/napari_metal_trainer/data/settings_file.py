@@ -52,9 +52,13 @@ def make_settings(method: Method, values: Mapping[str, Any]) -> Settings:
     if values.get("method", method) != method:
         raise InputError(f"These settings are for the method {values['method']!r}, not {method}.")
     try:
-        return _METHODS[method].model_validate(dict(values))
+        settings = _METHODS[method].model_validate(dict(values))
     except ValidationError as error:
         raise InputError("\n".join(_faults(method, error.errors()))) from error
+    for key, value in values.items():  # pydantic would take true for 1
+        if isinstance(value, bool) and not isinstance(getattr(settings, key), bool):
+            raise InputError(f"{key} should be a number, not true or false.")
+    return settings
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -18,7 +18,7 @@ class Source:
     """(Z, Y, X) or (Y, X)."""
     _: KW_ONLY
     offset: tuple[int, ...] | None = None
-    """For labels that cover only a crop: the image's voxel, (Z, Y, X) or (Y, X), where it starts."""
+    """For labels of a crop: the image's voxel, (Z, Y, X) or (Y, X), where the crop starts."""
     more_channels: tuple[Any, ...] = field(default=(), repr=False)
     """Further arrays of the same shape, each holding another channel."""
     channel_names: tuple[str, ...] = ()

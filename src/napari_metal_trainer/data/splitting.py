@@ -127,7 +127,7 @@ def _best_cut(piece: Piece, share: float, rng: np.random.Generator) -> tuple[Box
     best, lowest = None, np.inf
     for axis in range(len(piece.box.shape)):
         planes = np.arange(piece.box.start[axis] + 1, piece.box.stop[axis])
-        volume = (planes - piece.box.start[axis]) / piece.box.shape[axis]
+        volume: Array = (planes - piece.box.start[axis]) / piece.box.shape[axis]
         before, after = (
             _shares_beside(piece, axis, planes) if piece.objects else (volume, 1 - volume)
         )
@@ -135,7 +135,7 @@ def _best_cut(piece: Piece, share: float, rng: np.random.Generator) -> tuple[Box
         in_depth = 0.1 * (axis < len(piece.box.shape) - 2)
         for side in rng.permutation(2):
             held, room = (before, volume) if side else (after, 1 - volume)
-            cost = abs(held - share) + (1 - before - after) + 0.1 * abs(room - share) + in_depth
+            cost = abs(held - share) + (1 - before - after) + 0.1 * np.abs(room - share) + in_depth
             cost -= 1e-6 * piece.box.shape[axis]  # all else being equal, the longest axis
             cost[(before == 0) | (after == 0)] = np.inf
             if planes.size and cost.min() < lowest:

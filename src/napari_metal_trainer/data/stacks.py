@@ -42,6 +42,8 @@ class Stack:
     more_channels: tuple[Any, ...] = ()
     offset: Shape | None = None
     to_world: Array | None = None
+    first_file: str | None = None
+    """Of an image that is spread over several files, each of which opens all of it."""
 
     @property
     def shape(self) -> Shape:

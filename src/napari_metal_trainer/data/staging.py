@@ -1,5 +1,6 @@
 """A survey's blocks, written as the `.npy` files that the engine reads."""
 
+import shutil
 import threading
 from pathlib import Path
 from typing import Literal
@@ -8,10 +9,12 @@ import numpy as np
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.dataset import Block, Dataset
+from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Listener, ignore
 from napari_metal_trainer.core.findings import refuse_errors
 from napari_metal_trainer.core.folder import DATASET_FILE
 from napari_metal_trainer.core.normalisation import Percentiles, Scaling, Standardised
+from napari_metal_trainer.core.words import size_text
 from napari_metal_trainer.data.pieces import Piece
 from napari_metal_trainer.data.reading import Sample
 from napari_metal_trainer.data.sampling import Pace
@@ -39,7 +42,7 @@ def stage(
         normalisation = (
             Percentiles() if labelled else standardisation(parts.training, samples, pace)
         )
-    folder.mkdir(parents=True, exist_ok=True)
+    _make_room(folder, survey.facts.staged_bytes)
     pieces: list[tuple[Role, Piece]] = [("training", piece) for piece in parts.training]
     pieces += [("held_out", piece) for piece in parts.held_out]
     scalings: dict[int, Scaling] = {}
@@ -61,6 +64,15 @@ def stage(
     )
     dataset.save(folder / DATASET_FILE)
     return dataset
+
+
+def _make_room(folder: Path, needed: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise InputError(
+            f"The training data needs {size_text(needed)}, but the disk of {folder} has only "
+            f"{size_text(free)} free. Make room, or save the run on another disk."
+        )
 
 
 def _scaling(sample: Sample, image: Array, normalisation: Percentiles | Standardised) -> Scaling:

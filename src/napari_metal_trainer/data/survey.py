@@ -97,7 +97,8 @@ def survey(
         if guess := guess_text(stack):
             notes.add("note", "guessed_axes", guess, about=stack.name)
     parts = None if notes.has_errors else parts
-    return Survey(parts and _facts(samples, parts), notes.findings(), tuple(samples), parts)
+    facts = _facts(samples, parts) if parts else None
+    return Survey(facts, notes.findings(), tuple(samples), parts)
 
 
 def _survey_noisy(

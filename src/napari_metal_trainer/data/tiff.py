@@ -85,6 +85,7 @@ def _stack(tiff: Any, series: Any, ome: dict[str, Any]) -> Stack:
         axes,
         spacing_um=spacing,
         channel_names=names if all(names) else (),
+        first_file=series[0].parent.filehandle.path if series.is_multifile and series[0] else None,
         alpha=alpha,
     )
 
@@ -131,9 +132,10 @@ def _array(tiff: Any, series: Any) -> LazyArray:
     shape, dtype = tuple(series.shape), np.dtype(series.dtype)
     if series.dataoffset is not None and not series.is_multifile:
         path = series.keyframe.parent.filehandle.path
-        layout = (dtype.newbyteorder(tiff.byteorder), "r", series.dataoffset, shape)
+        stored = dtype.newbyteorder(tiff.byteorder)
+        mapped = partial(np.memmap, path, stored, "r", series.dataoffset, shape)
         # Mapped anew for each read, so that neither the file nor its pages stay in memory.
-        return LazyArray(shape, dtype, lambda key: np.array(np.memmap(path, *layout)[key]))
+        return LazyArray(shape, dtype, lambda key: np.array(mapped()[key]))
     outer = max(n for n in range(len(shape)) if math.prod(shape[n:]) == series.keyframe.size)
     if any(page is None for page in series):
         raise InputError(

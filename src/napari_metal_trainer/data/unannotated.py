@@ -32,7 +32,8 @@ def sample_blocks(
     voxels = min(BLOCK_VOXELS, STAGED_VALUES // (8 * len(samples[0].channels)))
     tilings = {s: Tiling.of(Box.whole(s), voxels, _FLATNESS) for s in {s.shape for s in samples}}
     areas = [(i, tilings[sample.shape]) for i, sample in enumerate(samples)]
-    chosen, values = [], 0
+    chosen: list[Piece] = []
+    values = 0
     for i, tile in shuffled_tiles(areas, settings.seed, earlier):
         if values >= STAGED_VALUES or len(chosen) >= MAX_BLOCKS:
             message = f"A random {size_text(4 * values)} of the images is plenty to learn from."
