@@ -9,7 +9,7 @@ from napari_metal_trainer.core.errors import EngineMissingError
 from napari_metal_trainer.supervisor import macos, requirements
 from napari_metal_trainer.supervisor.environment import PYTHON_VARIABLE, engine_python
 from napari_metal_trainer.supervisor.home import HOME_VARIABLE
-from napari_metal_trainer.supervisor.requirements import engine_requirements, is_satisfied
+from napari_metal_trainer.supervisor.requirements import engine_requirements, unmet
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 APPLE_SILICON = {"sys_platform": "darwin", "platform_machine": "arm64"}
@@ -50,14 +50,17 @@ def test_a_python_that_holds_the_stack_is_its_own_engine(tmp_path, monkeypatch):
     assert engine_python() == Path(sys.executable)
 
 
-@pytest.mark.parametrize(("numpy", "fits"), [("1.26.4", True), ("2.1.0", False), (None, False)])
-def test_a_later_upgrade_of_a_dependency_is_noticed(tmp_path, numpy, fits):
+@pytest.mark.parametrize(
+    ("numpy", "expected"),
+    [("1.26.4", []), ("2.1.0", ["numpy is 2.1.0, not <2"]), (None, ["numpy is missing"])],
+)
+def test_a_later_upgrade_of_a_dependency_is_noticed(tmp_path, numpy, expected):
     installed = {"tensorflow": "2.15.1\nRequires-Dist: numpy<2", "numpy": numpy}
     for name, rest in installed.items():
         if rest:
             (info := tmp_path / f"{name}-0.dist-info").mkdir()
             (info / "METADATA").write_text(f"Name: {name}\nVersion: {rest}\n")
-    assert is_satisfied([Requirement("tensorflow==2.15.1")], [str(tmp_path)]) == fits
+    assert list(unmet([Requirement("tensorflow==2.15.1")], [str(tmp_path)])) == expected
 
 
 def test_the_variable_names_another_python(no_engine, monkeypatch):

@@ -3,7 +3,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import given
-from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 import napari_metal_trainer as nmt
@@ -51,7 +50,6 @@ def test_the_code_trains_with_the_same_settings(settings):
     )
 
 
-@hypothesis_settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.text(), st.floats(0.01, 1000))
 def test_any_image_name_stays_text(name, minutes):
     region = Region(start=(0, 0), stop=(8, 8), image=name)

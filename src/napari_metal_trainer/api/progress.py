@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from napari_metal_trainer.api.notebook import LivePlot, in_notebook
 from napari_metal_trainer.core import events
 from napari_metal_trainer.core.events import PHASE_TEXT, Event, Listener
 from napari_metal_trainer.core.words import duration_text, shape_text, size_text
@@ -28,8 +29,10 @@ class ProgressBar:
             bar_format="{percentage:3.0f}% |{bar:20}| {desc}",
         )
         self._stepping = False
+        self._plot: Listener = LivePlot() if in_notebook() else events.ignore
 
     def __call__(self, event: Event) -> None:
+        self._plot(event)
         match event:
             case events.Step():
                 self._stepping = True

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from napari_metal_trainer.api.notebook_summary import run_html
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Event
 from napari_metal_trainer.core.folder import RunFolder
@@ -22,6 +23,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.path} ({self.status})>"
+
+    def _repr_html_(self) -> str:
+        return run_html(self._folder, self.status)
 
     @property
     def record(self) -> RunRecord:

@@ -61,6 +61,7 @@ def counting_convolutions(device: str) -> Iterator[ConvolutionCount]:
     """Counts, in the graphs first run inside the block, what TensorFlow really placed where."""
     count = ConvolutionCount()
     context.enable_run_metadata()
+    context.export_run_metadata()  # discards graphs that were collected since an earlier count
     try:
         yield count
         functions = context.export_run_metadata().function_graphs

@@ -15,7 +15,7 @@ from napari_metal_trainer.supervisor.requirements import ENGINE_PYTHON
 
 LOG_FILE = "setup.log"
 POLL_SECONDS = 0.5
-_NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 # These describe the user's own environment. Proxies, mirrors and certificates are passed on.
 _NOT_INHERITED = {
     "PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_CONSTRAINT",
@@ -92,7 +92,7 @@ class Installer:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                creationflags=_NO_WINDOW,
+                creationflags=NO_WINDOW,
             )
             status = self._wait(process)
             log.seek(start)
