@@ -97,7 +97,7 @@ def compare(methods: list[str], sizes: list[float]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sizes", nargs="+", type=float, default=[2, 20], metavar="GB")
+    parser.add_argument("--sizes", nargs=2, type=float, default=[2, 20], metavar="GB")
     methods = ["stardist", "n2v"]
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
     parser.add_argument("--write", nargs=2, help=argparse.SUPPRESS)

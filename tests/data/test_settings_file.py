@@ -5,7 +5,7 @@ from napari_metal_trainer.core.settings import N2VSettings, Region, StarDistSett
 from napari_metal_trainer.data.settings_file import read_settings
 
 TEXT = """\
-method = "stardist"
+method = "StarDist"
 minutes = 2.5  # a first try
 start_from = 'runs/été'
 [[regions]]

@@ -42,7 +42,7 @@ def list_image_files(folder: Path | str) -> list[Path]:
 
 def plain_stem(name: str) -> str:
     """Without extension or letter case, and with accents spelt one way: macOS has two."""
-    name = unicodedata.normalize("NFC", name).casefold()
+    name = unicodedata.normalize("NFKC", name).casefold()
     stem, dot, suffix = name.rpartition(".")
     return stem.removesuffix(".ome") if dot + suffix in SUFFIXES else name
 

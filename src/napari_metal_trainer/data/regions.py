@@ -1,7 +1,6 @@
 """The finished boxes of each sample."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from napari_metal_trainer.core.dataset import SampleInfo
 from napari_metal_trainer.core.settings import Region
@@ -45,7 +44,8 @@ def _named(image: int | str, samples: Sequence[Sample]) -> list[int]:
     return [i for i, sample in enumerate(samples) if sample.stack.name == image] or [
         i
         for i, sample in enumerate(samples)
-        if stem in (plain_stem(sample.stack.name), plain_stem(Path(sample.info.path or "").name))
+        if stem
+        in (plain_stem(sample.stack.name), sample.stack.path and plain_stem(sample.stack.path.name))
     ]
 
 

@@ -37,6 +37,8 @@ def read_settings(path: Path | str, method: Method | None = None) -> Settings:
     """From a TOML file. It must name its method unless `method` does."""
     path = Path(path).expanduser()
     values = _read_toml(path)
+    if isinstance(values.get("method"), str):
+        values["method"] = values["method"].lower()  # the methods' authors write StarDist and N2V
     if isinstance(start := values.get("start_from"), str):
         values["start_from"] = path.absolute().parent / Path(start).expanduser()
     try:

@@ -119,6 +119,6 @@ def naming_failures(name: object) -> Iterator[None]:
         raise InputError(f"You have no permission to read {name}.") from error
     except Exception as error:
         raise InputError(
-            f"{name} cannot be read: it is damaged, incomplete or not an image ({error}). "
+            f"{name} cannot be read: it is damaged, incomplete or not an image ({error!s:.80}). "
             "Copy or export it again."
         ) from error
