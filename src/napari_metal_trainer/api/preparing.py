@@ -56,6 +56,8 @@ def prepared(
             stage(checked.survey, folder.data, stop=stop, on_event=on_event)
             if checked.start is not None:
                 shutil.copyfile(checked.start.weights, folder.start_weights)
+            if settings.start_from is not None:  # to be found again from any working directory
+                settings = settings.replace(start_from=settings.start_from.expanduser().absolute())
             RunRecord(
                 created=datetime.now().astimezone().isoformat(timespec="seconds"),
                 settings=settings,

@@ -1,16 +1,22 @@
 """A run folder, as users see it."""
 
 import os
+import threading
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from napari_metal_trainer.api.notebook_summary import run_html
+from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.events import Event
+from napari_metal_trainer.core.events import Event, Listener
 from napari_metal_trainer.core.folder import RunFolder
 from napari_metal_trainer.core.record import RunRecord, Status
 from napari_metal_trainer.core.scores import Scores
 from napari_metal_trainer.supervisor.journal import is_in_use
+
+if TYPE_CHECKING:
+    from napari_metal_trainer.results.report import Review
 
 
 class Run:
@@ -53,5 +59,50 @@ class Run:
             raise InputError(f"The run {self.path} has no model yet. Resume it first.")
         return self._folder.model
 
+    def predict(self, image: Any, **options: Any) -> Array:
+        """The labels or the denoised image for an array, a layer or a file, in its own axes.
+
+        Labels have no channel axis. Options: `axes`, `channels`, `voxel_size_um`, `rescale`,
+        `threshold`, `device`, `layout`, `memory_limit_gb`, `on_event`, `stop` and the others in
+        docs/apply.md.
+        """
+        from napari_metal_trainer.api.predicting import predict_image
+
+        return predict_image(self, image, **options)
+
     def events(self) -> list[Event]:
         return self._folder.read_events()
+
+    def review(self, *, threshold: float | None = None, truth: Any = None) -> "Review":
+        """How good the model is on the held-out data. Starts no engine.
+
+        StarDist: `threshold` is saved as the model's probability threshold.
+        Noise2Void: `truth`, the same images without noise, adds PSNR and SSIM.
+        """
+        from napari_metal_trainer.api.reviewing import review
+
+        return review(self, threshold, truth)
+
+    def report(self, *, truth: Any = None) -> Path:
+        """Write `report.html` afresh, and return its path."""
+        from napari_metal_trainer.api.reviewing import report
+
+        return report(self, truth)
+
+    def export(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        authors: str | Sequence[str] = (),
+        license: str | None = None,
+        on_event: Listener | None = None,
+        stop: threading.Event | None = None,
+    ) -> Path:
+        """Write a bioimage.io package if `out` ends in .zip, and else a plain model folder.
+
+        `name`, `authors` and `license`, an SPDX identifier, describe a package.
+        """
+        from napari_metal_trainer.api.exporting import export
+
+        return export(self, out, name, authors, license, on_event, stop)

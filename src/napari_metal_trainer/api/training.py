@@ -16,6 +16,7 @@ from napari_metal_trainer.api.interrupts import stopping_on_interrupt
 from napari_metal_trainer.api.preflight import preflight
 from napari_metal_trainer.api.preparing import default_run_path, prepared, refuse_if_taken
 from napari_metal_trainer.api.progress import showing_progress
+from napari_metal_trainer.api.reviewing import report_at_end
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import EngineError, InputError
 from napari_metal_trainer.core.events import Ended, Listener, Phase, Planned
@@ -119,6 +120,7 @@ def _carry_out(
             journal.update(status="failed", message=_disk_problem(error, journal.folder))
         raise
     journal.log(ended)
+    report_at_end(journal.folder)
     listener(ended)
     if ended.status == "failed":
         raise EngineError(f"{ended.message} The run and its log are in {journal.folder.path}.")

@@ -16,10 +16,17 @@ def round_up(shape: Iterable[float], multiple: Shape) -> Shape:
     return tuple(int(-(-n // m) * m) for n, m in zip(shape, multiple, strict=True))
 
 
-def crop_labels(labels: Array, origin: Shape, shape: Shape) -> Array:
-    """A box of staged labels, in which objects that the box cuts count as unlabelled."""
+def object_sizes(labels: Array) -> Array:
+    return np.bincount(labels[labels > 0], minlength=1)
+
+
+def crop_labels(labels: Array, origin: Shape, shape: Shape, sizes: Array | None = None) -> Array:
+    """A box of staged labels, in which objects that the box cuts count as unlabelled.
+
+    `sizes` is `object_sizes(labels)`, for callers who cut many boxes.
+    """
     crop = np.array(labels[box(origin, shape)])
-    inside = np.bincount(crop[crop > 0], minlength=1)
-    whole = np.bincount(labels[labels > 0], minlength=1)[: len(inside)]
+    inside = object_sizes(crop)
+    whole = (object_sizes(labels) if sizes is None else sizes)[: len(inside)]
     crop[np.isin(crop, np.flatnonzero(inside < whole))] = UNLABELLED
     return crop

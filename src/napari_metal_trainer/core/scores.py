@@ -20,6 +20,8 @@ class Scores(Frozen):
     missed: int | None = None
     false: int | None = None
     thresholds: Thresholds | None = None
+    suggested_prob: float | None = None
+    """The threshold that training chose, if the user has since saved another."""
 
     @property
     def sentence(self) -> str:

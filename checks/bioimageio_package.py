@@ -1,0 +1,90 @@
+"""Exports each kind of model, and runs bioimageio.core's own model test on the packages.
+
+bioimageio.core needs Keras 3, so it gets an environment of its own. The test itself runs offline.
+
+    python checks/bioimageio_package.py [--python ENV/bin/python] [PACKAGE.zip ...]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from uv import find_uv_bin
+
+import napari_metal_trainer as nmt
+from napari_metal_trainer.core.events import ignore
+from napari_metal_trainer.data.simulated import (
+    VOXEL_SIZE_UM,
+    simulated_noisy_stack,
+    simulated_nuclei,
+)
+from napari_metal_trainer.supervisor.home import HOME_VARIABLE
+
+# bioimageio.spec does not import under pydantic 2.14.
+TESTER = ("bioimageio.core==0.11.*", "pydantic<2.14", "tensorflow==2.18.*", "stardist==0.9.*")
+OFFLINE = {"BIOIMAGEIO_PERFORM_IO_CHECKS": "false", "BIOIMAGEIO_RESOLVE_DRAFT": "false"}
+TEST = """
+import sys
+from bioimageio.core import test_model
+
+summary = test_model(sys.argv[1])
+for detail in summary.details:
+    print(f"  {detail.status}: {detail.name}")
+    for entry in (*detail.errors, *detail.warnings):
+        print(f"    {'.'.join(map(str, entry.loc))}: {entry.msg}")
+ran = any(detail.name.startswith("Reproduce test outputs") for detail in summary.details)
+sys.exit(summary.status != "passed" or not ran)
+"""
+
+
+def make_tester(folder: Path) -> Path:
+    uv = find_uv_bin()
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    subprocess.run([uv, "venv", "--quiet", "--python", "3.11", folder], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, *TESTER], check=True)
+    return python
+
+
+def make_packages(folder: Path) -> Iterator[Path]:
+    small = {"steps": 200, "filters": 8, "learning_rate": 4e-3, "device": "cpu"}
+    for axes, shape in (("YX", (256, 256)), ("ZYX", (32, 128, 128))):
+        nuclei, labels = simulated_nuclei(shape=shape)
+        for settings, image, truth in (
+            (nmt.N2VSettings(**small), simulated_noisy_stack(shape=shape)[0], None),
+            (nmt.StarDistSettings(rays=32, **small), nuclei, labels),
+        ):
+            name = f"{settings.method}_{len(axes)}d"
+            source = nmt.Source(image, axes, voxel_size_um=VOXEL_SIZE_UM[-len(axes) :])
+            run = nmt.train(settings, source, truth, out=folder / name, on_event=ignore)
+            yield run.export(folder / f"{name}.zip", license="CC0-1.0", on_event=ignore)
+
+
+def passes(python: Path, package: Path) -> bool:
+    print(package.name, flush=True)
+    with TemporaryDirectory() as scratch:  # the tester unzips weights where it runs
+        environment = os.environ | OFFLINE | {"BIOIMAGEIO_CACHE_PATH": scratch}
+        command = [python.absolute(), "-I", "-c", TEST, package.absolute()]
+        done = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True)
+    print(done.stdout or done.stderr, "FAILED" if done.returncode else "PASSED", sep="")
+    return not done.returncode
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("packages", type=Path, nargs="*", help="default: train and export four")
+    parser.add_argument("--python", type=Path, help=f"an environment with {' '.join(TESTER)}")
+    args = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        os.environ[HOME_VARIABLE] = str(Path(scratch, "home"))
+        python = args.python or make_tester(Path(scratch, "tester"))
+        packages = args.packages or make_packages(Path(scratch))
+        results = [passes(python, package) for package in packages]
+    return int(not all(results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,126 @@
+"""What a Noise2Void model takes out of the held-out images."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.results.comparison import Previous
+from napari_metal_trainer.results.held_out import Crop, HeldOut
+
+if TYPE_CHECKING:
+    from napari_metal_trainer.results.truth import Fidelity
+
+STRUCTURE_LIMIT = 0.05
+_BLOCK = 4
+_MOST_CROPS = 8
+
+
+class DenoisingReview:
+    """The residual is the image less the denoised image: ideally, noise and nothing else."""
+
+    def __init__(
+        self,
+        held_out: HeldOut,
+        previous: Previous | None = None,
+        fidelity: "Fidelity | None" = None,
+    ) -> None:
+        self.held_out = held_out
+        self.previous = previous
+        self.fidelity = fidelity
+        self.crops = held_out.crops
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+    @cached_property
+    def structure(self) -> float:
+        """The share of the residual's variance that neighbouring pixels have in common."""
+        residuals = [crop.image - crop.result for crop in self.crops[:_MOST_CROPS]]
+        channels = range(residuals[0].shape[-1])
+        return max(shared_variance([r[..., c] for r in residuals]) for c in channels)
+
+    @cached_property
+    def noise(self) -> list[float]:
+        """The residual's standard deviation in each channel, in the image's units."""
+        residuals = (crop.image - crop.result for crop in self.crops[:_MOST_CROPS])
+        voxels = np.concatenate([r.reshape(-1, r.shape[-1]) for r in residuals])
+        return [float(channel.std()) for channel in voxels.T]
+
+    def sentence(self) -> str:
+        noise = ", ".join(f"{value:.3g}" for value in self.noise)
+        verdict = "still shows structure" if self.has_structure else "looks like noise alone"
+        return f"What the model removes {verdict} (standard deviation {noise})."
+
+    @property
+    def has_structure(self) -> bool:
+        return self.structure > STRUCTURE_LIMIT
+
+    @property
+    def notes(self) -> list[str]:
+        if self.previous is None or self.previous.difference:
+            return []
+        own, before = self.held_out.folder.read_record().scores, self.previous.scores.held_out_loss
+        if own is None or own.held_out_loss is None or before is None:
+            return []
+        return [
+            f"The held-out loss is {own.held_out_loss:.4g}; the previous run's is {before:.4g}."
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        structure = (
+            f"The residual still shows structure ({self.structure:.0%} of it is shared between "
+            "neighbouring pixels). If you see the specimen in it, the model removes signal: "
+            "train for longer. If you see streaks, use structN2V."
+        )
+        return [
+            *[structure] * self.has_structure,
+            *(self.fidelity.warnings if self.fidelity else []),
+            *(self.previous.warnings if self.previous else []),
+        ]
+
+    def lines(self) -> list[str]:
+        scores = [self.fidelity.sentence] if self.fidelity else []
+        return [self.sentence(), *scores, *self.notes, *(f"Warning: {w}" for w in self.warnings)]
+
+    def to_dict(self) -> dict[str, Any]:
+        truth = self.fidelity and {
+            k: v for k, v in asdict(self.fidelity).items() if k != "warnings"
+        }
+        return {
+            "method": "n2v",
+            "residual_std": self.noise,
+            "residual_structure": self.structure,
+            "truth": truth,
+            "previous": self.previous and self.previous.to_dict(),
+            "notes": self.notes,
+            "warnings": self.warnings,
+        }
+
+
+def shared_variance(residuals: Sequence[Array]) -> float:
+    """The mean correlation between the pixels of small squares; 0 for independent noise."""
+    squares = np.concatenate([_squares(residual) for residual in residuals])
+    if not squares.size or not (variance := float(squares.var())):
+        return 0.0
+    n = _BLOCK**2
+    return max(0.0, (n * float(squares.mean(axis=1).var()) / variance - 1) / (n - 1))
+
+
+def _squares(residual: Array) -> Array:
+    rows, columns = (n // _BLOCK for n in residual.shape[-2:])
+    planes = residual.reshape(-1, *residual.shape[-2:])[:, : rows * _BLOCK, : columns * _BLOCK]
+    squares = planes.reshape(len(planes), rows, _BLOCK, columns, _BLOCK).swapaxes(2, 3)
+    return squares.reshape(-1, _BLOCK**2)
+
+
+def matched_limits(crop: Crop, channel: int) -> tuple[tuple[float, float], tuple[float, float]]:
+    """Contrast limits for before and after, and ones as wide for the residual, around zero."""
+    values = crop.image[..., channel].ravel()
+    low, high = map(float, np.percentile(values[:: 1 + values.size // 2**17], (0.5, 99.8)))
+    high = high if high > low else low + 1
+    return (low, high), ((low - high) / 2, (high - low) / 2)

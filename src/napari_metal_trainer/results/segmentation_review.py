@@ -1,0 +1,176 @@
+"""How well a StarDist model finds the held-out nuclei, at any threshold."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import ceil
+from typing import Any, Literal
+
+import numpy as np
+
+from napari_metal_trainer.core.base import Array, Shape
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.matching import Match, Overlaps, Tally
+from napari_metal_trainer.core.model_card import THRESHOLDS_FILE
+from napari_metal_trainer.core.scores import Scores, Thresholds
+from napari_metal_trainer.core.words import count_text
+from napari_metal_trainer.results.comparison import Previous
+from napari_metal_trainer.results.held_out import Crop, HeldOut
+
+IOUS = (0.5, 0.6, 0.7, 0.8, 0.9)
+HIGHEST_THRESHOLD = 0.99
+ENOUGH_OBJECTS = 30
+OPTIMISM = (
+    "These nuclei also chose the best weights and the threshold, "
+    "so expect slightly lower scores on new images."
+)
+
+
+@dataclass(frozen=True)
+class Mistake:
+    kind: Literal["missed", "false"]
+    image: str
+    position: Shape
+    """A voxel of the object, near its middle, in the image."""
+    size: Shape
+    crop: Crop = field(repr=False)
+
+
+class SegmentationReview:
+    """Methods that take a `threshold` use the saved one without it, and change nothing."""
+
+    def __init__(self, held_out: HeldOut, previous: Previous | None = None) -> None:
+        self.held_out = held_out
+        self.previous = previous
+        self.crops = held_out.crops
+        self.thresholds = _read_thresholds(held_out)
+        self.lowest_threshold = (
+            min(ceil(100 * (held_out.results.lowest_probability or 0)), 95) / 100
+        )
+        self._overlaps = [Overlaps(c.labels, c.result) for c in self.crops if c.labels is not None]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+    @property
+    def threshold(self) -> float:
+        return self.thresholds.prob
+
+    def tally(self, threshold: float | None = None, iou: float = 0.5) -> Tally:
+        return sum((match.tally for match in self._matches(threshold, iou)), Tally())
+
+    def f1_by_iou(self, threshold: float | None = None) -> dict[float, float]:
+        return {iou: self.tally(threshold, iou).f1 for iou in IOUS}
+
+    def sentence(self, threshold: float | None = None) -> str:
+        return Scores(**vars(self.tally(threshold))).sentence
+
+    def mistakes(self, threshold: float | None = None) -> list[Mistake]:
+        """The missed nuclei, then the false ones."""
+        matches = list(enumerate(self._matches(threshold, 0.5)))
+        return [
+            *(self._mistake("missed", i, label) for i, match in matches for label in match.missed),
+            *(self._mistake("false", i, label) for i, match in matches for label in match.false),
+        ]
+
+    def verdicts(self, crop: Crop, threshold: float | None = None) -> Array:
+        """Per voxel: 1 in a correct prediction, 2 in a missed nucleus, 3 in a false one."""
+        assert crop.labels is not None
+        kept = crop.kept(self.threshold if threshold is None else threshold)
+        match = self._overlaps[self.crops.index(crop)].match(keep=kept)
+        verdicts = ((crop.result > 0) & (crop.result <= kept)).astype(np.uint8)
+        verdicts[np.isin(crop.labels, match.missed)] = 2
+        verdicts[np.isin(crop.result, match.false)] = 3
+        return verdicts
+
+    @cached_property
+    def previous_review(self) -> "SegmentationReview | None":
+        """None too if the previous run's held-out data are gone."""
+        try:
+            return SegmentationReview(HeldOut(self.previous.folder)) if self.previous else None
+        except InputError:
+            return None
+
+    @property
+    def notes(self) -> list[str]:
+        share = self.held_out.judged_share
+        return [OPTIMISM, *[f"{share:.0%} of the held-out data was judged."] * (share < 0.995)]
+
+    @property
+    def warnings(self) -> list[str]:
+        tally, warnings = self.tally(), []
+        if (objects := tally.found + tally.missed) < ENOUGH_OBJECTS:
+            warnings.append(
+                f"With only {count_text(objects, 'held-out nucleus', 'held-out nuclei')} the "
+                f"scores are largely chance. Label more, until about {ENOUGH_OBJECTS} are held out."
+            )
+        if self.threshold < self.lowest_threshold:
+            warnings.append(
+                f"The threshold in {THRESHOLDS_FILE} is below {self.lowest_threshold:.2f}, the "
+                "lowest that was judged. The model will find more than these scores say."
+            )
+        return warnings + (self.previous.warnings if self.previous else [])
+
+    def lines(self) -> list[str]:
+        def f1_text(review: SegmentationReview) -> str:
+            return "  ".join(f"{f1:.2f}" for f1 in review.f1_by_iou().values())
+
+        lines = [
+            f"{self.sentence()} The threshold is {self.threshold:g}.",
+            "F1 at IoU     " + "  ".join(f"{iou:.2f}" for iou in IOUS),
+            f"This run      {f1_text(self)}",
+        ]
+        if self.previous and (before := self.previous_review):
+            lines.append(f"Previous run  {f1_text(before)}")
+            lines.append(f"The previous run is {self.previous.folder.path}: {before.sentence()}")
+        return [*lines, *self.notes, *(f"Warning: {text}" for text in self.warnings)]
+
+    def to_dict(self) -> dict[str, Any]:
+        before = self.previous_review
+        return {
+            "method": "stardist",
+            **self._scores_dict(),
+            "mistakes": [
+                {"kind": m.kind, "image": m.image, "position": m.position} for m in self.mistakes()
+            ],
+            "previous": self.previous
+            and self.previous.to_dict() | (before._scores_dict() if before else {}),
+            "notes": self.notes,
+            "warnings": self.warnings,
+        }
+
+    def _scores_dict(self) -> dict[str, Any]:
+        by_iou = {str(iou): f1 for iou, f1 in self.f1_by_iou().items()}
+        tally = self.tally()
+        return {"threshold": self.threshold, **vars(tally), "f1": tally.f1, "f1_by_iou": by_iou}
+
+    def _matches(self, threshold: float | None, iou: float) -> list[Match]:
+        threshold = self.threshold if threshold is None else threshold
+        pairs = zip(self._overlaps, self.crops, strict=True)
+        return [overlaps.match(iou, crop.kept(threshold)) for overlaps, crop in pairs]
+
+    @cached_property
+    def _boxes(self) -> list[dict[str, list[tuple[slice, ...]]]]:
+        from scipy.ndimage import find_objects  # slow to import, and the report needs none
+
+        return [
+            {"missed": find_objects(crop.labels), "false": find_objects(crop.result)}
+            for crop in self.crops
+        ]
+
+    def _mistake(self, kind: Literal["missed", "false"], index: int, label: int) -> Mistake:
+        crop, around = self.crops[index], self._boxes[index][kind][label - 1]
+        labels = crop.labels if kind == "missed" else crop.result
+        assert labels is not None
+        voxels = np.argwhere(labels[around] == label)
+        middle = voxels[np.square(voxels - voxels.mean(axis=0)).sum(axis=1).argmin()]
+        position = middle + [side.start for side in around] + crop.origin
+        size = tuple(side.stop - side.start for side in around)
+        return Mistake(kind, crop.sample.name, tuple(position.tolist()), size, crop)
+
+
+def _read_thresholds(held_out: HeldOut) -> Thresholds:
+    path = held_out.folder.model / THRESHOLDS_FILE
+    try:
+        return Thresholds.load(path)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is missing or damaged. Copy the run folder again.") from error
