@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from napari_metal_trainer.api.predicting import predict as predict
     from napari_metal_trainer.api.preflight import plan as plan
     from napari_metal_trainer.api.run import Run as Run
     from napari_metal_trainer.api.training import resume as resume
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from napari_metal_trainer.core.settings import Region as Region
     from napari_metal_trainer.core.settings import StarDistSettings as StarDistSettings
     from napari_metal_trainer.data.sources import Source as Source
+    from napari_metal_trainer.widget.launch import launch as launch
 
 _EXPORTS = {
     "CancelledError": "core.errors",
@@ -31,7 +33,9 @@ _EXPORTS = {
     "Source": "data.sources",
     "StarDistSettings": "core.settings",
     "TrainerError": "core.errors",
+    "launch": "widget.launch",
     "plan": "api.preflight",
+    "predict": "api.predicting",
     "resume": "api.training",
     "train": "api.training",
 }

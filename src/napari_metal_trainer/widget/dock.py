@@ -75,6 +75,7 @@ class TrainerDock(QWidget):
         if orphaned or event.type() == QEvent.Type.Close:
             for task in self.findChildren(Task):
                 task.abandon()
+            self.state.closed.emit()
         return bool(super().event(event))
 
     def _build_current(self) -> None:

@@ -19,6 +19,8 @@ class DockState(QObject):
     """Show the Apply tab with this run chosen."""
     review_requested = Signal(object)
     """Show the Review tab, with this run as `current_run`."""
+    closed = Signal()
+    """The dock was closed; its tasks have been stopped."""
 
     def __init__(self, viewer: Any, parent: QObject | None = None) -> None:
         super().__init__(parent)

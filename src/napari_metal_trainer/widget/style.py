@@ -47,6 +47,17 @@ def style_sheet(c: Colours) -> str:
         QPushButton[primary="true"] {{ padding: 7px; font-weight: bold; }}
         QPushButton[primary="true"]:enabled {{ background: {c.accent}; }}
         QPushButton[primary="true"]:hover {{ background: {QColor(c.accent).lighter(112).name()}; }}
+        QPushButton[segment="true"] {{ padding: 6px; }}
+        QPushButton[link="true"] {{
+            background: none; border: none; color: {c.line}; padding: 2px 0; text-align: left;
+        }}
+        QPushButton[link="true"]:hover, QPushButton[link="true"]:focus {{
+            text-decoration: underline;
+        }}
+        QPushButton[link="true"]:disabled {{ color: {c.muted}; }}
+        QFrame[card] .QWidget, QFrame[card] ProgressRow {{ background: none; }}
+        QLabel[heading="true"] {{ font-weight: bold; }}
+        QProgressBar[over="true"]::chunk {{ background: {c.error}; }}
         QProgressBar {{ background: {c.panel}; border: none; }}
         QProgressBar::chunk {{ background: {c.accent}; }}
         QTabWidget#metal_trainer_tabs::pane {{ border: none; border-top: 1px solid {c.panel}; }}

@@ -1,0 +1,1 @@
+src/napari_metal_trainer/napari.yaml

@@ -1,0 +1,30 @@
+name: napari-metal-trainer
+display_name: Metal Trainer
+visibility: public
+categories: [Segmentation, Image Processing, Annotation]
+contributions:
+  commands:
+    - id: napari-metal-trainer.dock
+      title: Train StarDist or Noise2Void
+      python_name: napari_metal_trainer.widget.dock:TrainerDock
+    - id: napari-metal-trainer.nuclei
+      title: Open simulated nuclei with labels
+      python_name: napari_metal_trainer.widget.samples:nuclei
+    - id: napari-metal-trainer.noisy_stack
+      title: Open a simulated noisy stack
+      python_name: napari_metal_trainer.widget.samples:noisy_stack
+  widgets:
+    - command: napari-metal-trainer.dock
+      display_name: Segment or denoise
+  sample_data:
+    - command: napari-metal-trainer.nuclei
+      key: nuclei
+      display_name: Simulated nuclei with labels (3D)
+    - command: napari-metal-trainer.noisy_stack
+      key: noisy_stack
+      display_name: Simulated noisy stack (3D)
+  menus:
+    napari/layers/segment:
+      - command: napari-metal-trainer.dock
+    napari/layers/filter:
+      - command: napari-metal-trainer.dock

@@ -1,0 +1,154 @@
+"""Boxes around the finished parts of a partly labelled image, each with a range of planes."""
+
+from typing import Any
+from weakref import WeakKeyDictionary, ref
+
+import numpy as np
+from magicgui.widgets import SpinBox
+from napari.layers import Shapes
+from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QLabel
+
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.settings import Region
+from napari_metal_trainer.core.words import count_text
+from napari_metal_trainer.data.layers import regions_from_shapes
+from napari_metal_trainer.widget.parts import button, row, tip
+from napari_metal_trainer.widget.train.annotating import BOX_COLOUR, add_boxes_layer, axis_sizes
+from napari_metal_trainer.widget.train.controls import Selector
+from napari_metal_trainer.widget.train.draft import Draft
+from napari_metal_trainer.widget.train.picker import Picker
+from napari_metal_trainer.widget.train.selection import is_open, offered
+
+FIRST, LAST = "first_plane", "last_plane"
+"""Features of each box, numbered as on napari's slider; both planes are inside."""
+_PLANES_TIP = (
+    "The {} plane in which everything inside the box is labelled, as numbered on napari's slider. "
+    "It is for the selected boxes, or else the newest."
+)
+
+
+class Boxes(QObject):
+    changed = Signal()
+
+    def __init__(self, viewer: Any, picker: Picker, draft: Draft) -> None:
+        super().__init__(picker)
+        self._viewer, self._picker, self._draft = viewer, picker, draft
+        self._shapes: WeakKeyDictionary[Any, ref[Any]] = WeakKeyDictionary()
+        self.selector = Selector(
+            "Unlabelled nuclei would be learnt as background. If only parts of the image are "
+            "labelled, put boxes around them; everything outside is then ignored.",
+            self._pick,
+        )
+        self.add = button("Add box", "Drag a box around a part that is fully labelled.", self.draw)
+        self.first = SpinBox(tooltip=tip(_PLANES_TIP.format("first")))
+        self.last = SpinBox(tooltip=tip(_PLANES_TIP.format("last")))
+        self.planes = row(QLabel("planes"), self.first.native, QLabel("to"), self.last.native)
+        for spin in (self.first, self.last):
+            spin.native.setKeyboardTracking(False)
+            spin.changed.connect(self._set_planes)
+
+    @property
+    def image(self) -> Any:
+        """The image that the row is about: of several, the one whose layer is selected."""
+        pairs, active = self._picker.selection.pairs, self._viewer.layers.selection.active
+        for pair in pairs if active is not None else ():
+            if active in (*pair.layers, self.shapes_of(pair.images[0])):
+                return pair.images[0]
+        return pairs[0].images[0] if pairs else None
+
+    @property
+    def has_planes(self) -> bool:
+        return self.shapes_of(self.image) is not None and self._depth() > 1
+
+    def shapes_of(self, image: Any) -> Any:
+        shapes = self._shapes[image]() if image is not None and image in self._shapes else None
+        return shapes if is_open(self._viewer, shapes) else None
+
+    def uses(self, layer: Any) -> bool:
+        return any(layer is self.shapes_of(pair.images[0]) for pair in self._picker.selection.pairs)
+
+    def regions(self) -> tuple[Region, ...]:
+        """Raises InputError for a shape that is no box."""
+        axes, regions = self._draft.get("axes"), list[Region]()
+        for number, pair in enumerate(self._picker.selection.pairs):
+            if (shapes := self.shapes_of(pair.images[0])) is not None:
+                planes = _planes(shapes)
+                regions += regions_from_shapes(
+                    shapes, pair.images[0], planes, axes=axes, image=number
+                )
+        return tuple(regions)
+
+    def draw(self) -> None:
+        image = self.image
+        if self.shapes_of(image) is None:
+            name = f"{image.name} finished"
+            self._pick(add_boxes_layer(self._viewer, image, self._draft.get("axes"), name))
+        shapes = self.shapes_of(image)
+        self._viewer.dims.ndisplay = 2
+        self._viewer.layers.selection.active = shapes
+        shapes.visible = True
+        shapes.mode = "add_rectangle"
+
+    def show(self) -> None:
+        image = self.image
+        shapes = self.shapes_of(image)
+        whole = f"All of {image.name}" if self._picker.selection.is_several else "The whole image"
+        options = [
+            (f"{count_text(layer.nshapes, 'box', 'boxes')} in {layer.name}", layer)
+            for layer in offered(self._viewer, Shapes)
+        ]
+        self.selector.offer([(whole, None), *options], shapes)
+        self.show_planes()
+
+    def show_planes(self) -> None:
+        if not self.has_planes:
+            return
+        shapes, depth = self.shapes_of(self.image), self._depth()
+        ranges = _planes(shapes)
+        shown = ranges[max(_meant(shapes))] if ranges else None
+        first, stop = shown or (0, depth)
+        for spin, value in ((self.first, first), (self.last, stop - 1)):
+            with spin.changed.blocked():
+                spin.max, spin.value = depth - 1, min(max(value, 0), depth - 1)
+        self.planes.setEnabled(bool(ranges))
+
+    def _depth(self) -> int:
+        try:
+            return dict(axis_sizes(self.image, self._draft.get("axes"))).get("Z", 1)
+        except InputError:  # the form says what is wrong with the axes
+            return 1
+
+    def _pick(self, shapes: Any) -> None:
+        if (image := self.image) is None:
+            return
+        self._shapes.pop(image, None)
+        if shapes is not None:
+            self._shapes[image] = ref(shapes)
+            if (depth := self._depth()) > 1 and FIRST not in shapes.features:
+                whole = {FIRST: 0, LAST: depth - 1}
+                columns = {name: np.full(shapes.nshapes, n) for name, n in whole.items()}
+                shapes.features = shapes.features.assign(**columns)
+                shapes.feature_defaults = shapes.feature_defaults.assign(**whole)
+                text = f"planes {{{FIRST}}} to {{{LAST}}}"
+                shapes.text = {"string": text, "color": BOX_COLOUR, "anchor": "upper_left"}
+        self.changed.emit()
+
+    def _set_planes(self) -> None:
+        shapes = self.shapes_of(self.image)
+        features, defaults = shapes.features.copy(), shapes.feature_defaults.copy()
+        features.loc[_meant(shapes), [FIRST, LAST]] = self.first.value, self.last.value
+        shapes.features, shapes.feature_defaults = features, defaults
+        shapes.refresh_text()
+        self.changed.emit()
+
+
+def _meant(shapes: Any) -> list[int]:
+    return [i for i in shapes.selected_data if i < shapes.nshapes] or [shapes.nshapes - 1]
+
+
+def _planes(shapes: Any) -> list[tuple[int, int] | None]:
+    if FIRST not in shapes.features or LAST not in shapes.features:
+        return [None] * shapes.nshapes
+    ranges = shapes.features[[FIRST, LAST]].to_numpy(float)
+    return [None if np.isnan(a + b) else (int(a), int(b) + 1) for a, b in ranges]

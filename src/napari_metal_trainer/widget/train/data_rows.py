@@ -1,0 +1,74 @@
+"""The form's rows about the data: image, labels and finished boxes."""
+
+from contextlib import suppress
+from typing import Any
+
+from qtpy.QtCore import QObject
+
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.widget.parts import Message, button, row
+from napari_metal_trainer.widget.train.annotating import add_labels_layer
+from napari_metal_trainer.widget.train.boxes import Boxes
+from napari_metal_trainer.widget.train.checker import Checker
+from napari_metal_trainer.widget.train.controls import Rows, link, reveal
+from napari_metal_trainer.widget.train.draft import Draft
+from napari_metal_trainer.widget.train.picker import Picker
+from napari_metal_trainer.widget.train.reading import ReadingDialog
+
+
+class DataRows(QObject):
+    def __init__(self, viewer: Any, draft: Draft, checker: Checker, rows: Rows) -> None:
+        super().__init__(rows)
+        self._viewer, self._draft, self._checker, self._rows = viewer, draft, checker, rows
+        self.picker = picker = Picker(viewer, rows)
+        self.boxes = Boxes(viewer, picker, draft)
+        self.image_summary, self.label_summary = Message(level="hint"), Message(level="hint")
+        self.edit = link(
+            "Edit", "Set the axes, the channels and the voxel size.", self.edit_reading
+        )
+        self.edit.setStyleSheet("text-align: center")
+        self.new_labels = button("New", "Add an empty Labels layer to paint in.", self.add_labels)
+        rows.add("Image", picker.images.native, picker.image_folder)
+        rows.add("", self.image_summary, self.edit)
+        self._labels_row = rows.add(
+            "Labels", picker.labels.native, row(self.new_labels, picker.labels_folder)
+        )
+        rows.add("", self.label_summary)
+        self._boxes_row = rows.add("Finished", self.boxes.selector.native, self.boxes.add)
+        rows.add("", self.boxes.planes)
+
+    def show(self) -> None:
+        selection, segmenting = self.picker.selection, self._draft.method == "stardist"
+        survey = self._checker.result.survey if self._checker.result else None
+        # A blank keeps the line's room while the data is checked, so the form does not jump.
+        blank = " " * bool(selection.images)
+        self.image_summary.say(survey.image_summary if survey else blank)
+        self.edit.setVisible(bool(selection.images))
+        self.edit.setEnabled(survey is not None or not self._checker.busy)
+        reveal(self._labels_row, segmenting)
+        self.new_labels.setVisible(not selection.image_path)
+        self.new_labels.setEnabled(bool(selection.pairs))
+        self.picker.labels_folder.setVisible(bool(selection.image_path))
+        labels = survey.label_summary if survey else blank * selection.has_labels
+        self.label_summary.say(labels if segmenting else "")
+        self.follow_selection()
+
+    def follow_selection(self) -> None:
+        shown = self._draft.method == "stardist" and bool(self.picker.selection.pairs)
+        reveal(self._boxes_row, shown)
+        self.boxes.planes.setVisible(shown and self.boxes.has_planes)
+        self.boxes.show()
+
+    def edit_reading(self) -> None:
+        survey = self._checker.result.survey if self._checker.result else None
+        is_folder = self.picker.selection.image_path is not None
+        ReadingDialog(self._rows, self._draft, survey, is_folder).open()
+
+    def add_labels(self) -> None:
+        """For the first image that has none, or else in place of the present ones."""
+        lacking = (pair.images[0] for pair in self.picker.selection.pairs if pair.labels is None)
+        image = next(lacking, self.boxes.image)
+        with suppress(InputError):  # the form already says what is wrong with the image
+            self.picker.set_labels(
+                image, add_labels_layer(self._viewer, image, self._draft.get("axes"))
+            )

@@ -1,0 +1,98 @@
+"""The next step, in words."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from napari_metal_trainer.core.findings import Finding
+from napari_metal_trainer.core.plan import Plan
+from napari_metal_trainer.core.settings import Method
+from napari_metal_trainer.core.words import count_text, duration_text
+from napari_metal_trainer.widget.parts import Level
+from napari_metal_trainer.widget.train.selection import Selection
+
+Action = Literal["sample", "new_labels"]
+_STILL_PAINTING = {"no_objects", "too_few_objects"}
+
+_OPEN = "Open an image (drag it into napari) or choose a folder of images."
+_NO_IMAGE = {
+    "stardist": f"{_OPEN} You will label some nuclei, and the model learns to find the rest.",
+    "n2v": f"{_OPEN} The noisy images are all it takes: no clean ones are needed.",
+}
+_PAINT = (
+    "Paint each nucleus in a colour of its own (press M for a new one), in every plane that it "
+    "reaches. Label at least 30; 50 is a good start. To label only part of the image, press "
+    "Add box and label every nucleus inside it."
+)
+
+
+@dataclass(frozen=True)
+class Situation:
+    method: Method
+    selection: Selection
+    engine_missing: bool = False
+    problem: str = ""
+    findings: tuple[Finding, ...] = ()
+    plan: Plan | None = None
+    checked: float = 0.0
+
+
+@dataclass(frozen=True)
+class Guide:
+    text: str
+    level: Level = "info"
+    action: Action | None = None
+    ready: bool = False
+
+
+def guide(now: Situation) -> Guide:
+    selection = now.selection
+    if not selection.images:
+        return Guide(_NO_IMAGE[now.method], action="sample")
+    if now.problem:
+        return Guide(now.problem, "error")
+    if now.method == "stardist" and not selection.has_labels:
+        return _ask_for_labels(selection)
+    if errors := [finding for finding in worth_listing(now) if finding.level == "error"]:
+        problems = "the problem" if len(errors) == 1 else f"the {len(errors)} problems"
+        return Guide(f"To train, first put right {problems} marked in red.")
+    if any(finding.code in _STILL_PAINTING for finding in now.findings):
+        return Guide(_PAINT)
+    if now.plan is None:
+        return Guide("Checking the images…" + f" {now.checked:.0%}" * bool(now.checked))
+    if now.engine_missing:
+        return Guide("The data is ready. To train, first set up the engine, above.")
+    return _ready(now.plan, now.findings)
+
+
+def worth_listing(now: Situation) -> list[Finding]:
+    """Having no labels yet, or few in a layer, is a step on the way and not a fault."""
+    findings = [finding for finding in now.findings if finding.code != "no_labels"]
+    if not (now.selection.pairs and any(finding.code in _STILL_PAINTING for finding in findings)):
+        return findings
+    return [
+        finding.replace(level="note") if finding.code in _STILL_PAINTING else finding
+        for finding in findings
+        if finding.code not in ("empty_labels", "unlabelled_objects")
+    ]
+
+
+def _ask_for_labels(selection: Selection) -> Guide:
+    if selection.image_path:
+        return Guide("Choose the folder with the labels. It may be the images' own folder.")
+    name = next(pair.images[0].name for pair in selection.pairs if pair.labels is None)
+    text = (
+        f"The model learns from nuclei that you label. Choose the labels of {name}, or start anew."
+    )
+    return Guide(text, action="new_labels")
+
+
+def _ready(plan: Plan, findings: tuple[Finding, ...]) -> Guide:
+    length = (
+        f"about {duration_text(60 * plan.minutes)}"
+        if plan.minutes
+        else count_text(plan.steps or 0, "step")
+    )
+    if any(finding.level == "warning" for finding in findings):
+        return Guide(f"Ready to train for {length}, but read the warnings first.", ready=True)
+    text = f"Ready to train for {length}. You can stop at any time and keep the best model so far."
+    return Guide(text, "success", ready=True)

@@ -1,0 +1,154 @@
+"""The engine's set-up, what the machine has to train with, and the doctor."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtGui import QFontDatabase
+from qtpy.QtWidgets import QApplication, QPlainTextEdit, QWidget
+
+from napari_metal_trainer.core.events import Listener
+from napari_metal_trainer.core.hardware import Hardware
+from napari_metal_trainer.supervisor.environment import engine_ready
+from napari_metal_trainer.supervisor.hardware import measure_hardware, probe
+from napari_metal_trainer.supervisor.setup import download_size_text, set_up_engine
+from napari_metal_trainer.widget.parts import Message, ProgressRow, button, tip
+from napari_metal_trainer.widget.preferences import preferences
+from napari_metal_trainer.widget.tasks import Task
+from napari_metal_trainer.widget.train.controls import Card, Dialog
+
+REMEASURE_MS = 10_000
+
+
+class Machine(QObject):
+    """Devices and free memory: what is expected at first, then what the engine finds."""
+
+    changed = Signal()
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.hardware: Hardware | None = None
+        self.problem = ""
+        self._widget = parent
+        self._measuring = Task(self, "Measuring the free memory")
+        self._measuring.succeeded.connect(self._set)
+        self._probing = Task(self, "Looking for GPUs")
+        self._probing.succeeded.connect(self.measure)
+        self._probing.failed.connect(self._fail)
+        self._timer = QTimer(self, interval=REMEASURE_MS)
+        self._timer.timeout.connect(self._measure_if_shown)
+        self._timer.start()
+        self.measure()
+
+    def measure(self) -> None:
+        self._measuring.call(lambda: measure_hardware(out=runs_folder()))
+
+    def look_for_gpus(self) -> None:
+        self.problem = ""
+        self._probing.start(lambda on_event, stop: probe(stop=stop))
+
+    def _measure_if_shown(self) -> None:
+        if self._widget.isVisible():  # the user may have closed other programs to make room
+            self.measure()
+
+    def _set(self, hardware: Hardware) -> None:
+        self.hardware = hardware
+        self.changed.emit()
+
+    def _fail(self, problem: str) -> None:
+        self.problem = f"{problem} “Check this machine” tells more."
+        self.changed.emit()
+
+
+def runs_folder() -> Path | None:
+    return preferences().runs_folder
+
+
+class EngineCard(Card):
+    """Shown until there is an engine."""
+
+    ready = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.missing = not engine_ready()
+        self.task = Task(self, "Setting up the training engine")
+        self.task.succeeded.connect(self._succeed)
+        self.task.failed.connect(self._fail)
+        self.task.busy_changed.connect(self._offer)
+        self.set_up = button(
+            f"Set up the engine ({download_size_text()})",
+            "Download TensorFlow, StarDist and Noise2Void into a folder of their own.",
+            lambda: self.task.start(set_up_engine),
+            primary=True,
+        )
+        self.progress = ProgressRow(self.task, tooltip="Stop the download. You can start it again.")
+        self.append(self.set_up)
+        self.append(self.progress)
+        self._offer(False)
+        if not self.missing:
+            self.hide()
+
+    def _offer(self, busy: bool) -> None:
+        self.say("Training needs a one-time download. It changes nothing in napari itself.", "info")
+        self.set_up.setVisible(not busy)
+
+    def _succeed(self) -> None:
+        self.missing = False
+        self.hide()
+        self.ready.emit()
+
+    def _fail(self, problem: str) -> None:
+        self.say(problem, "error")
+
+
+class DoctorDialog(Dialog):
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent, "Check this machine")
+        self.task = Task(self, "Checking this machine")
+        self.task.succeeded.connect(self._show_report)
+        self.task.failed.connect(self._fail)
+        self.task.cancelled.connect(self.reject)
+        self.message = Message(
+            "A tiny network is trained on each device. This takes a minute or so."
+        )
+        self.report = QPlainTextEdit(readOnly=True)
+        self.report.setToolTip(tip("The report. It holds no file names or paths of yours."))
+        family = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont).family()
+        self.report.setStyleSheet(f'font-family: "{family}"')
+        self.copy = button("Copy", "Copy the report, to paste into a bug report.", self._copy)
+        self.copy.setEnabled(False)
+        self.lay_out(
+            [self.message, self.report, ProgressRow(self.task)],
+            button("Close", "Close this window.", self.reject),
+            self.copy,
+        )
+        self.resize(860, 520)
+        self.task.start(_examine)
+
+    def _show_report(self, report: Any) -> None:
+        self.report.setPlainText(report.text)
+        self.copy.setEnabled(True)
+        if report.problems:
+            self.message.say(report.problems[0], "warning")
+        else:
+            self.message.say("This machine is ready to train.", "success")
+
+    def _fail(self, problem: str) -> None:
+        self.message.say(problem, "error")
+
+    def _copy(self) -> None:
+        copy_text(self.report.toPlainText())
+
+
+def copy_text(text: str) -> None:
+    clipboard = QApplication.clipboard()
+    assert clipboard is not None
+    clipboard.setText(text)
+
+
+def _examine(on_event: Listener, stop: threading.Event) -> Any:
+    from napari_metal_trainer.api.doctor import doctor
+
+    return doctor(on_event=on_event, stop=stop)

@@ -1,0 +1,87 @@
+"""The method, and the Start, Time and Device rows."""
+
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtWidgets import QWidget
+
+from napari_metal_trainer.core.hardware import Hardware
+from napari_metal_trainer.core.settings import Method
+from napari_metal_trainer.widget.parts import ask_for_path, button, row
+from napari_metal_trainer.widget.train.controls import Option, Selector
+from napari_metal_trainer.widget.train.draft import Draft
+from napari_metal_trainer.widget.train.earlier import METHOD_NAMES, MOST_LISTED, Earlier
+
+_TIMES = {
+    2: "About 2 minutes: a first look",
+    5: "About 5 minutes",
+    10: "About 10 minutes",
+    30: "About 30 minutes",
+    60: "About 1 hour",
+    180: "About 3 hours",
+    480: "About 8 hours: overnight",
+}
+_METHOD_TIPS: dict[Method, str] = {
+    "stardist": "Train StarDist to outline every nucleus, from some that you have labelled.",
+    "n2v": "Train Noise2Void to remove noise. It learns from the noisy images alone.",
+}
+
+
+class Options:
+    def __init__(self, draft: Draft, parent: QWidget) -> None:
+        self._draft, self._parent = draft, parent
+        self.methods = {
+            method: button(name, _METHOD_TIPS[method], partial(draft.set_method, method))
+            for method, name in METHOD_NAMES.items()
+        }
+        for each in self.methods.values():
+            each.setCheckable(True)
+            each.setProperty("segment", True)
+        self.method_row = row(*self.methods.values())
+        self.start = Selector(
+            "Train a new model, or improve one that already knows similar images.",
+            lambda path: draft.change(start_from=path),
+        )
+        self.start_folder = button(
+            "Folder…", "Start from a run folder, or any StarDist or N2V model folder.", self._browse
+        )
+        self.time = Selector(
+            "The network is sized to suit this time. More time gives a better model.",
+            lambda minutes: draft.change(minutes=minutes),
+        )
+        self.device = Selector(
+            "Auto tries the GPU, and takes it if it computes correctly and is the faster.",
+            lambda choice: draft.change(device=choice),
+        )
+
+    def show(self, hardware: Hardware | None, earlier: Earlier) -> None:
+        for method, each in self.methods.items():
+            each.setChecked(method == self._draft.method)
+        self._show_start(earlier)
+        self._show_time()
+        gpus = hardware.gpus if hardware else ()
+        auto = f"Auto: {gpus[0].name if gpus else 'CPU'}" if hardware else "Auto"
+        devices = [(auto, None), *((gpu.name, gpu.choice) for gpu in gpus), ("CPU", "cpu")]
+        self.device.offer(devices, self._draft.get("device"))
+
+    def _show_start(self, earlier: Earlier) -> None:
+        models = [(text, p) for method, text, p in earlier.models if method == self._draft.method]
+        options: list[Option] = [("A new model", None), *models[:MOST_LISTED]]
+        chosen = self._draft.get("start_from")
+        if chosen not in [path for _, path in options]:
+            options.append((Path(chosen).name, chosen))
+        self.start.offer(options, chosen)
+
+    def _show_time(self) -> None:
+        options: list[Option] = [(text, minutes) for minutes, text in _TIMES.items()]
+        minutes = self._draft.minutes
+        if minutes is None:
+            options.append((f"{self._draft.get('steps')} steps", None))
+        elif minutes not in _TIMES:
+            text = f"{minutes:g}" if isinstance(minutes, float) else str(minutes)
+            options.append((f"About {text} minute{'s' * (text != '1')}", minutes))
+        self.time.offer(options, minutes)
+
+    def _browse(self) -> None:
+        if path := ask_for_path(self._parent, "Choose a run or model folder", "folder"):
+            self._draft.change(start_from=path)

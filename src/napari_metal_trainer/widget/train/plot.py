@@ -1,0 +1,68 @@
+"""The loss plot. Importing pyqtgraph is slow, so this module is imported when a run starts."""
+
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QSizePolicy
+
+from napari_metal_trainer.widget.parts import tip
+from napari_metal_trainer.widget.style import Colours
+from napari_metal_trainer.widget.train.curves import Curves
+
+
+class LossPlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.setToolTip(
+            tip(
+                "The model's error, on the data that it learns from and on data held out from it. "
+                "Lower is better. The ring marks the model that is kept; a dashed line, a fallback."
+            )
+        )
+        self.setMinimumHeight(140)
+        self.setMaximumHeight(360)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.ci.setContentsMargins(0, 4, 8, 0)
+        self._axes = self.addPlot(enableMenu=False)
+        self._axes.setMouseEnabled(False, False)
+        self._axes.hideButtons()
+        self._legend = self._axes.addLegend(offset=(-4, 2), verSpacing=-6)
+        self.training = self._axes.plot(name="training", antialias=True)
+        self.held_out = self._axes.plot(name="held out", antialias=True)
+        self._best = pg.ScatterPlotItem(size=11, brush=None, antialias=True)
+        self._axes.addItem(self._best)
+        self.marks: list[Any] = []
+
+    def set_colours(self, colours: Colours) -> None:
+        self._colours = colours
+        self.setBackground(colours.background)
+        for side, title in (("left", "loss"), ("bottom", "step")):
+            axis = self._axes.getAxis(side)
+            axis.enableAutoSIPrefix(False)
+            axis.setStyle(maxTickLevel=0, tickLength=3)
+            axis.setPen(colours.muted)
+            axis.setTextPen(colours.muted)
+            axis.setLabel(title, color=colours.muted)
+        for _, label in self._legend.items:
+            label.setText(label.text, color=colours.text)
+        self.training.setPen(pg.mkPen(colours.line, width=1.5))
+        self.held_out.setPen(pg.mkPen(colours.success, width=1.5))
+        self._best.setPen(pg.mkPen(colours.success, width=1.5))
+
+    def draw(self, curves: Curves) -> None:
+        steps, losses = curves.smoothed()
+        self.training.setData(steps, losses)
+        self.held_out.setData(*np.reshape(curves.held_out, (-1, 2)).T)
+        self._best.setData(pos=np.reshape(curves.best or [], (-1, 2)))
+        while self.marks:
+            self._axes.removeItem(self.marks.pop())
+        pen = pg.mkPen(self._colours.warning, width=1.5, style=Qt.PenStyle.DashLine)
+        for fallback in curves.fallbacks:
+            self.marks.append(mark := pg.InfiniteLine(fallback.step, pen=pen))
+            mark.setToolTip(tip(fallback.message))
+            self._axes.addItem(mark)
+        last = max([10, *steps[-1:], *(fallback.step for fallback in curves.fallbacks)])
+        self._axes.setXRange(0, last, padding=0.03)
+        self._axes.setYRange(*curves.limits(), padding=0.08)

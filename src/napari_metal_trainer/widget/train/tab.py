@@ -1,0 +1,177 @@
+"""The Train tab: the form, or the run that it has started."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtWidgets import QWidget
+
+from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.events import Planned
+from napari_metal_trainer.core.settings import Method
+from napari_metal_trainer.widget.parts import column
+from napari_metal_trainer.widget.preferences import prefer, preferences
+from napari_metal_trainer.widget.state import DockState
+from napari_metal_trainer.widget.tasks import Task, explain
+from napari_metal_trainer.widget.train import work
+from napari_metal_trainer.widget.train.controls import Card, link
+from napari_metal_trainer.widget.train.draft import ABOUT_THE_DATA
+from napari_metal_trainer.widget.train.earlier import Earlier, read_earlier
+from napari_metal_trainer.widget.train.form import Form
+from napari_metal_trainer.widget.train.run_page import RunPage
+from napari_metal_trainer.widget.train.selection import Selection, is_open
+
+_HEADINGS: dict[Method, str] = {
+    "stardist": "Learning to segment nuclei (StarDist)",
+    "n2v": "Learning to denoise (Noise2Void)",
+}
+
+
+class TrainTab(QWidget):
+    def __init__(self, state: DockState) -> None:
+        super().__init__()
+        self._state = state
+        self.next_out: Path | None = None
+        """A folder for the next run, in place of one that is named by the time."""
+        self._run: Run | None = None
+        self._selection = Selection()
+        self.task = Task(self, "Training")
+        self._history = Task(self, "Looking for earlier runs")
+        self.form = Form(state.viewer)
+        self.page = RunPage(state.viewer, self.task)
+        column(self, self.form, self.page, margin=6)
+        self._show_form()
+        self._connect()
+        self._history.call(read_earlier)
+
+    def _connect(self) -> None:
+        self.task.reported.connect(self._follow)
+        self.task.succeeded.connect(self._succeed)
+        self.task.failed.connect(self._fail)
+        self.task.cancelled.connect(self._show_form)
+        self.task.busy_changed.connect(self.form.checker.pause)
+        self._history.succeeded.connect(self._show_earlier)
+        self.form.train_requested.connect(self.train)
+        self.form.footer.last_run.clicked.connect(self._show_run)
+        outcome = self.page.outcome
+        outcome.back.clicked.connect(self._show_form)
+        outcome.review.clicked.connect(self._review)
+        outcome.apply.clicked.connect(self._apply)
+        outcome.resume_requested.connect(self._resume_last)
+        self._state.retrain_requested.connect(self._retrain)
+        self._state.closed.connect(self.form.watcher.close)
+
+    def train(self) -> None:
+        self._selection = selection = self.form.picker.selection
+        try:
+            settings = self.form.settings()
+            sources = selection.sources(settings.method)
+        except Exception as error:
+            return self._complain(explain(error))
+        self._run = None
+        self.page.preview.begin(selection, settings.axes)
+        self._begin(settings.method, partial(work.train, settings, *sources, self.next_out))
+
+    def resume(self, run: Run, **how: Any) -> None:
+        try:
+            settings = run.record.settings
+        except InputError as error:
+            return self._complain(str(error))
+        if self._run is None or self._run.path != run.path:
+            self._selection = Selection()
+            self.page.preview.begin(self._selection, settings.axes)
+        self._run = run
+        self._begin(settings.method, partial(work.resume, run, **how))
+
+    def _begin(self, method: Method, job: Any) -> None:
+        self.form.notices.clear()
+        self.form.footer.last_run.hide()
+        self.page.begin(_HEADINGS[method])
+        self._show_run()
+        self.task.start(job)
+
+    def _follow(self, event: Any) -> None:
+        if isinstance(event, Planned):
+            self._run, self.next_out = Run(event.run), None
+            if pairs := self._selection.pairs:
+                segmenting = event.plan.method == "stardist"
+                labels = [pair.labels for pair in pairs] if segmenting else []
+                self._state.remember_layers(event.run, [pair.images[0] for pair in pairs], labels)
+            self.page.add_plot()  # a slow import, while the engine is busy with its own
+
+    def _succeed(self, run: Run) -> None:
+        self._end(run, None)
+        if run.has_model:
+            self._state.set_run(run)
+        if self.page.accepted_minutes and self.page.outcome.status == "finished":
+            self.resume(run, more_minutes=self.page.accepted_minutes)
+
+    def _fail(self, problem: str) -> None:
+        if self._run is not None and self._run.path.joinpath("run.json").exists():
+            self._end(self._run, problem)
+        else:
+            self._complain(problem)
+
+    def _end(self, run: Run, problem: str | None) -> None:
+        prefer(unfinished=None)
+        self.page.end()
+        self.page.outcome.show_end(run, problem, self.page.offered_minutes)
+        self.form.footer.last_run.show()
+        self.form.machine.measure()
+        self._history.call(read_earlier)
+
+    def _complain(self, problem: str) -> None:
+        self.form.notices.complain(problem)
+        self._show_form()
+
+    def _retrain(self, run: Run) -> None:
+        if self.task.busy:
+            text = "This training is still running. Stop it, or let it finish, and ask again."
+            return self.page.messages.add(Card(text, "warning"), 1)
+        settings = run.record.settings
+        self.form.draft.set_method(settings.method)
+        if self._run is not None and self._run.path == run.path and self._is_still_there():
+            self.form.picker.choose(self._selection)
+            self.form.draft.change(
+                **{name: getattr(settings, name, None) for name in ABOUT_THE_DATA}
+            )
+        self.form.draft.change(start_from=run.path)
+        selection = self.form.picker.selection
+        if selection.images and (selection.has_labels or settings.method == "n2v"):
+            self.train()
+        else:
+            self._show_form()
+
+    def _is_still_there(self) -> bool:
+        layers = self._selection.layers
+        return bool(self._selection.images) and all(is_open(self._state.viewer, x) for x in layers)
+
+    def _show_earlier(self, earlier: Earlier) -> None:
+        self.form.set_earlier(earlier)
+        if (run := earlier.unfinished) and self._run is None and not self.task.busy:
+            resume = link("Resume", "Go on from its last checkpoint.", lambda: self.resume(run))
+            dismiss = link("Dismiss", "Stop asking. The run is kept.", lambda: self._dismiss(run))
+            self.form.notices.add(Card(earlier.offer, "warning", resume, dismiss))
+
+    def _dismiss(self, run: Run) -> None:
+        prefer(dismissed=(*preferences().dismissed, run.path))
+        self.form.notices.clear()
+
+    def _resume_last(self, how: dict[str, Any]) -> None:
+        assert self._run is not None
+        self.resume(self._run, **how)
+
+    def _review(self) -> None:
+        self._state.review_requested.emit(self._run)
+
+    def _apply(self) -> None:
+        self._state.apply_requested.emit(self._run)
+
+    def _show_form(self) -> None:
+        self.page.hide()
+        self.form.setVisible(True)
+
+    def _show_run(self) -> None:
+        self.form.hide()
+        self.page.show()
