@@ -1,0 +1,1 @@
+"""Applies a network to images of any size."""

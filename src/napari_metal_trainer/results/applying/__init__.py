@@ -1,0 +1,1 @@
+"""Applies a model to arrays, layers and files."""

@@ -1,0 +1,33 @@
+"""A hidden folder for work in progress."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from shutil import rmtree
+from tempfile import mkdtemp
+from zlib import crc32
+
+from filelock import FileLock
+
+LOCK_FILE = "lock"
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """It is removed afterwards, and so is any that a killed job left behind."""
+    # Locks may not reach across a network drive, so each machine clears up only after itself.
+    prefix = f".applying-{crc32(socket.gethostname().encode()):08x}-"
+    parent.mkdir(parents=True, exist_ok=True)
+    for marker in parent.glob(f"{prefix}*/in-use"):
+        with suppress(OSError):  # which a lock's Timeout is too
+            with FileLock(marker.with_name(LOCK_FILE), timeout=0):
+                marker.unlink()
+            rmtree(marker.parent)
+    folder = Path(mkdtemp(prefix=prefix, dir=parent))
+    try:
+        with FileLock(folder / LOCK_FILE):
+            (folder / "in-use").touch()
+            yield folder
+    finally:
+        rmtree(folder, ignore_errors=True)
