@@ -14,9 +14,10 @@ from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api.notebook_plot import LossCurves
+from napari_metal_trainer.api.notebook_plot import loss_svg
 from napari_metal_trainer.core.events import Fallback, Started, Step, Validation
 from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.results.curves import Curves
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TIMEOUT = 600
@@ -46,15 +47,15 @@ def shown(outputs, kind):
 
 
 def test_the_segmentation_example(kernel):
-    outputs = outputs_of("segment_nuclei.ipynb", kernel, "steps=150, filters=8, rays=32")
+    outputs = outputs_of("segment_nuclei.ipynb", kernel, "steps=100, filters=8, rays=32")
     plot, summary = shown(outputs, "text/html")
-    assert "step 150" in plot
+    assert "step 100" in plot
     assert "StarDist 3D: finished" in summary and "F1" in summary
     assert shown(outputs, "image/png")
 
 
 def test_the_denoising_example(kernel):
-    outputs = outputs_of("denoise.ipynb", kernel, "steps=80, filters=8")
+    outputs = outputs_of("denoise.ipynb", kernel, "steps=200, filters=8")
     printed = "".join(output.get("text", "") for output in outputs)
     before, after = map(float, re.findall(r"([\d.]+) dB", printed))
     assert after > before + 3
@@ -112,8 +113,8 @@ def step(number, loss=1.0):
 
 
 def test_the_plot_forgets_steps_that_a_fallback_repeats():
-    curves = LossCurves()
-    assert curves.svg() == ""
+    curves = Curves()
+    assert loss_svg(curves) == ""
     for event in (
         *map(step, (1, 2, 3)),
         Validation(step=3, loss=1, best=True),
@@ -123,9 +124,9 @@ def test_the_plot_forgets_steps_that_a_fallback_repeats():
     ):
         curves.add(event)
     assert (curves.training, curves.held_out) == ([(1, 1.0), (2, 0.0)], [])
-    assert "Fallback" in "".join(ElementTree.fromstring(curves.svg()).itertext())
+    assert "Fallback" in "".join(ElementTree.fromstring(loss_svg(curves)).itertext())
 
 
 def test_the_plot_of_a_long_run_stays_small():
-    curves = LossCurves(training=[(n, 1 / n) for n in range(1, 100_000)])
-    assert len(curves.svg()) < 10_000
+    curves = Curves(training=[(n, 1 / n) for n in range(1, 100_000)])
+    assert len(loss_svg(curves)) < 10_000

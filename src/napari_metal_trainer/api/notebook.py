@@ -3,8 +3,9 @@
 import sys
 import time
 
-from napari_metal_trainer.api.notebook_plot import LossCurves
+from napari_metal_trainer.api.notebook_plot import loss_svg
 from napari_metal_trainer.core.events import Ended, Event, Step
+from napari_metal_trainer.results.curves import Curves
 
 REDRAW_SECONDS = 1.0
 
@@ -21,7 +22,7 @@ class LivePlot:
     def __init__(self) -> None:
         from IPython.display import DisplayHandle
 
-        self._curves = LossCurves()
+        self._curves = Curves()
         self._output = DisplayHandle()
         self._drawn_at: float | None = None
 
@@ -32,7 +33,7 @@ class LivePlot:
             self._draw()
 
     def _draw(self) -> None:
-        if not (svg := self._curves.svg()):
+        if not (svg := loss_svg(self._curves)):
             return
         show = self._output.display if self._drawn_at is None else self._output.update
         # As HTML, since an image would not take the theme's text colour.

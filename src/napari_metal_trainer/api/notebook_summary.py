@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from html import escape
 
-from napari_metal_trainer.api.notebook_plot import LossCurves
+from napari_metal_trainer.api.notebook_plot import loss_svg
 from napari_metal_trainer.core.folder import RunFolder
 from napari_metal_trainer.core.record import RunRecord
 from napari_metal_trainer.core.words import count_text, duration_text, shape_text
+from napari_metal_trainer.results.curves import read_curves
 
 METHOD_NAMES = {"stardist": "StarDist", "n2v": "Noise2Void"}
 LEFT = 'style="text-align:left"'
 
 
 def run_html(folder: RunFolder, status: str) -> str:
-    record, curves = folder.read_record(), LossCurves()
-    for event in folder.read_events():
-        curves.add(event)
+    record = folder.read_record()
+    plot = loss_svg(read_curves(folder, record.step))
     title = f"{METHOD_NAMES[record.plan.method]} {record.plan.network.ndim}D: {status}"
     rows = "".join(
         f"<tr><th {LEFT}>{name}</th><td {LEFT}>{escape(text)}</td></tr>"
@@ -24,7 +24,7 @@ def run_html(folder: RunFolder, status: str) -> str:
     # The classes keep MathJax from reading a folder name with dollar signs as a formula.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(title)}</strong>'
-        f"<table>{rows}</table>{curves.svg()}</div>"
+        f"<table>{rows}</table>{plot}</div>"
     )
 
 
