@@ -10,6 +10,7 @@ import numpy as np
 from napari_metal_trainer.core.base import Array
 
 EXPLOSION_FACTOR = 20
+LEAP_FACTOR = 1000
 WINDOW = 15
 
 
@@ -45,6 +46,8 @@ class LossGuard:
         if self.first_loss is None:
             self.first_loss = loss
         self._recent.append(loss)
+        if loss > LEAP_FACTOR * self._limit:  # it may look normal again later, every ReLU dead
+            raise DivergedError(f"the loss leapt to {loss:.3g}")
         if len(self._recent) == WINDOW:
             self.check_level(median(self._recent))
 

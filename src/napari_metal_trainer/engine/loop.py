@@ -103,7 +103,7 @@ class Training:
         self._schedule.begin(self._position.step)
         self._validated = time.monotonic()
         # An early checkpoint, so that even a run that fails at once has a model to keep.
-        self._saved = self._validated - CHECKPOINT_SECONDS + 2
+        self._saved = self._validated - max(0.0, CHECKPOINT_SECONDS - 2)
 
     def _step(self, batch: Batch) -> None:
         learner, position = self._learner, self._position

@@ -105,7 +105,7 @@ def start_engine(job: Job, log: Path) -> Iterator[EngineProcess]:
             reader = stack.enter_context(log.open("rb"))
             reader.seek(0, os.SEEK_END)
             child = subprocess.Popen(
-                [python, "-I", "-u", "-X", "utf8", BOOT, folder],
+                [str(python), "-I", "-u", "-X", "utf8", str(BOOT), str(folder)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=printed,
@@ -114,7 +114,9 @@ def start_engine(job: Job, log: Path) -> Iterator[EngineProcess]:
             )
         stack.callback(_kill, child)
         guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", GUARDIAN, str(child.pid)], stdin=subprocess.PIPE, **APART
+            [sys.executable, "-I", "-S", str(GUARDIAN), str(child.pid)],
+            stdin=subprocess.PIPE,
+            **APART,
         )
         assert guardian.stdin is not None
         stack.callback(guardian.stdin.close)

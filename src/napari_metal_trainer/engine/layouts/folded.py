@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from napari_metal_trainer.engine.layouts.native import Native, Tensor, repeat
+from napari_metal_trainer.engine.layouts.native import Native, Tensor, is_strided_shortcut, repeat
 
 
 class Folded(Native):
@@ -37,7 +37,10 @@ class Folded(Native):
         if taps > 1 and taps % 2 and set(layer.strides) == {1} and 2 * channels > filters:
             return self._convolve_keeping_little(x, tf.convert_to_tensor(layer.kernel))
         planes = self._neighbour_planes(x, taps, layer.strides[0])
-        return tf.nn.conv2d(planes, _taps_as_channels(layer.kernel), layer.strides[1:], "SAME")
+        strides = layer.strides[1:]
+        if is_strided_shortcut(layer):
+            planes, strides = planes[:, :: strides[0], :: strides[1]], 1
+        return tf.nn.conv2d(planes, _taps_as_channels(layer.kernel), strides, "SAME")
 
     def _convolve_keeping_little(self, x: Tensor, kernel: Tensor) -> Tensor:
         """A convolution whose backward pass keeps `x`, not its several shifted copies.

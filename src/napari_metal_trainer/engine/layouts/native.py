@@ -23,6 +23,14 @@ def repeat(x: Tensor, axis: int, times: int, run: int = 1) -> Tensor:
     return tf.reshape(tf.concat([rows] * times, 1), shape)
 
 
+def is_strided_shortcut(layer: Any) -> bool:
+    """A ResNet's 1×1×1 convolution with strides, which is run as a slice and a convolution.
+
+    With few channels, oneDNN's gradient of the strided kernel corrupts the heap.
+    """
+    return set(layer.kernel_size) == {1} and set(layer.strides) != {1}
+
+
 class Native:
     def __init__(self, training: bool) -> None:
         self.training = training
@@ -56,7 +64,10 @@ class Native:
                 raise NotImplementedError(f"no layout for a {other} layer")
 
     def convolve(self, layer: Any, x: Tensor) -> Tensor:
-        return layer.convolution_op(x, layer.kernel)
+        if not is_strided_shortcut(layer):
+            return layer.convolution_op(x, layer.kernel)
+        x = x[:, *(slice(None, None, stride) for stride in layer.strides)]
+        return tf.nn.conv3d(x, layer.kernel, [1] * 5, "SAME")
 
     def pool(self, layer: Any, x: Tensor) -> Tensor:
         return layer.call(x)

@@ -41,7 +41,8 @@ class Judge:
         self, predictions: Iterable[tuple[Crop, Sequence[Array]]], review: Path
     ) -> tuple[Scores, HeldOutResults]:
         """One suppression at the lowest threshold serves every higher one."""
-        crops, overlaps, lowest = [], [], LOWEST_PROBABILITY
+        crops: list[HeldOutCrop] = []
+        overlaps, lowest = [], LOWEST_PROBABILITY
         for crop, outputs in predictions:
             truth = crop_labels(self._data.labels(crop.block), crop.origin, crop.shape)
             cells = np.count_nonzero(truth) // self._grid.prod()

@@ -1,0 +1,106 @@
+"""Holds the memory estimate against the engine's measured peak resident size (Linux).
+
+The estimate's constants were fitted on the `fit` half alone.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import real_data
+
+import napari_metal_trainer as nmt
+from napari_metal_trainer.core.events import ignore
+
+FAILURE_1 = {"patch": (48, 96, 96), "batch": 2, "filters": 32, "grid": (1, 2, 2)}
+# method and data, layout, oneDNN, settings
+CASES: dict[str, list[tuple[str, str, bool, dict[str, Any]]]] = {
+    "fit": [
+        ("stardist 3D", "native", True, {}),
+        ("stardist 3D", "folded", False, {}),
+        ("stardist 3D", "native", True, FAILURE_1),
+        ("stardist 3D", "folded", False, FAILURE_1),
+        ("stardist 3D", "native", False, {"patch": (32, 64, 64), "batch": 2}),
+        ("stardist 3D", "folded", True, {"patch": (32, 64, 64), "batch": 8, "batch_norm": True}),
+        ("stardist 2D", "native", True, {}),
+        ("n2v 2D", "folded", False, {"patch": (256, 256), "batch": 8}),
+        ("n2v 3D", "native", True, {}),
+        ("n2v 3D", "native", False, {}),
+        ("n2v 3D", "folded", True, {"patch": (32, 64, 64), "batch": 4}),
+        ("n2v 3D", "native", True, {"patch": (16, 64, 64), "batch": 8, "batch_norm": True}),
+    ],
+    "check": [
+        ("stardist 3D", "folded", True, {}),
+        ("stardist 3D", "native", False, {}),
+        ("stardist 3D", "folded", True, FAILURE_1),
+        ("stardist 3D", "native", False, FAILURE_1),
+        ("stardist 3D", "native", True, {"backbone": "resnet", "patch": (32, 64, 64)}),
+        ("stardist 3D", "folded", False, {"patch": (40, 80, 80), "batch": 8, "micro_batch": 4}),
+        ("stardist 2D", "folded", False, {"patch": (256, 256), "batch": 8, "filters": 32}),
+        ("n2v 2D", "native", True, {}),
+        ("n2v 2D", "native", True, {"patch": (192, 192), "batch": 16, "variant": "n2v2"}),
+        ("n2v 3D", "folded", False, {}),
+        ("n2v 3D", "folded", False, {"patch": (16, 64, 64), "batch": 8, "filters": 32}),
+        ("n2v 3D", "native", True, {"patch": (32, 96, 96), "batch": 4}),
+    ],
+}
+
+
+def train(data: str, layout: str, changes: dict[str, Any], out: Path) -> nmt.Run:
+    """A lean job trains on after a validation and a preview. A large one takes three steps."""
+    common = {"layout": layout, "device": "cpu", "steps": 3 if changes else 22, **changes}
+    if data.startswith("stardist"):
+        settings = nmt.StarDistSettings(**common)
+        inputs = real_data.folders("embryos" if data.endswith("3D") else "nuclei2d", "train")
+    elif data.endswith("3D"):
+        settings, inputs = nmt.N2VSettings(axes="ZYX", **common), real_data.simulated_noise()[:1]
+    else:
+        settings, inputs = nmt.N2VSettings(**common), real_data.confocal("mice")[:1]
+    return nmt.train(settings, *inputs, out=out, on_event=ignore)
+
+
+def measure(half: str, index: int, out: Path) -> dict[str, int]:
+    """In a process of its own, whose largest child is then the engine."""
+    data, layout, _, changes = CASES[half][index]
+    run = train(data, layout, changes, out)
+    assert len(run.record.attempts) == 1
+    peak = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    return {"estimate": run.record.plan.peak_memory_bytes, "peak": peak}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("halves", nargs="*", default=list(CASES), help="fit, check")
+    parser.add_argument("--keep", type=Path, help="a folder for the runs")
+    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.child:
+        print(json.dumps(measure(args.child[0], int(args.child[1]), args.keep)))
+        return 0
+    errors = []
+    for half in args.halves:
+        for index, (data, layout, onednn, changes) in enumerate(CASES[half]):
+            with tempfile.TemporaryDirectory() as scratch:
+                out = Path(args.keep or scratch) / f"{half}-{index}"
+                command = [sys.executable, __file__, "--child", half, str(index), "--keep", out]
+                variables = os.environ | {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn))}
+                sizes = json.loads(subprocess.check_output(command, env=variables))
+            errors.append(sizes["estimate"] / sizes["peak"] - 1)
+            print(
+                f"{half} {index:2} {data:12}{layout:7}oneDNN {'on ' if onednn else 'off'} "
+                f"estimate {sizes['estimate'] / 1e9:.2f} GB, peak {sizes['peak'] / 1e9:.2f} GB, "
+                f"{errors[-1]:+4.0%} {changes or 'defaults'}",
+                flush=True,
+            )
+    print(f"From {min(errors):+.0%} to {max(errors):+.0%}; the target is -10% to +20%.")
+    return int(min(errors) < -0.1 or max(errors) > 0.2)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

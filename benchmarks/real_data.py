@@ -1,0 +1,50 @@
+"""The public data sets that the benchmarks use, and how a model is scored on them."""
+
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from scipy.ndimage import gaussian_filter
+
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.matching import Overlaps, Tally
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def folders(name: str, part: str) -> tuple[Path, Path]:
+    return DATA / name / part / "images", DATA / name / part / "masks"
+
+
+def pairs(name: str, part: str) -> list[tuple[Array, Array]]:
+    images, masks = folders(name, part)
+    return [
+        (tifffile.imread(file), tifffile.imread(masks / file.name).astype(np.int32))
+        for file in sorted(images.glob("*.tif"))
+    ]
+
+
+def f1_scores(truths: list[Array], predictions: list[Array]) -> dict[float, float]:
+    """Over all the objects of all the images, at IoU 0.5 and 0.7."""
+    overlaps = [Overlaps(*pair) for pair in zip(truths, predictions, strict=True)]
+    return {iou: sum((o.match(iou).tally for o in overlaps), Tally()).f1 for iou in (0.5, 0.7)}
+
+
+def psnr(truth: Array, image: Array, peak: float) -> float:
+    error = np.mean((np.asarray(truth, float) - np.asarray(image, float)) ** 2)
+    return float(10 * np.log10(peak**2 / error))
+
+
+def confocal(name: str) -> tuple[Path, Array]:
+    """The noisy file, and its frame average."""
+    return DATA / f"confocal/noisy/{name}.tif", tifffile.imread(DATA / f"confocal/truth/{name}.tif")
+
+
+def simulated_noise(embryos: range = range(1, 5)) -> tuple[list[Array], list[Array]]:
+    """Smoothed embryo stacks with Gaussian noise of 0.15 added, and the same without it."""
+    rng, truths = np.random.default_rng(0), []
+    for embryo in embryos:
+        stack = tifffile.imread(folders("embryos", "train")[0] / f"Emb{embryo:02}_t501.tif")
+        smooth = gaussian_filter(stack[8:40, 12:108, 12:108].astype(np.float32), 0.7)
+        truths.append((smooth - smooth.min()) / (np.percentile(smooth, 99.9) - smooth.min()))
+    return [(t + rng.normal(0, 0.15, t.shape)).astype(np.float32) for t in truths], truths

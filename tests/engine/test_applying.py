@@ -1,0 +1,81 @@
+"""Tiles, slabs and batches of candidates change no result."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from networks import NETWORKS
+
+from napari_metal_trainer.core.boxes import box, round_up
+from napari_metal_trainer.core.normalisation import Scaling
+from napari_metal_trainer.core.predict_job import Task, TaskFiles
+from napari_metal_trainer.core.scores import Thresholds
+from napari_metal_trainer.core.tiling import Tiling
+from napari_metal_trainer.core.volumes import Volume
+from napari_metal_trainer.engine.applying import segmenting, suppression
+from napari_metal_trainer.engine.applying.tiles import PaddedImage, Tiler
+from napari_metal_trainer.engine.layouts.graph import Forward
+from napari_metal_trainer.engine.methods import build_model
+from napari_metal_trainer.planning.tiles import reach
+
+
+def prepared(network, shape, path, rng, area=0):
+    multiple, channels = network.size_multiple, network.channels
+    np.save(path, rng.normal(size=(*shape, channels)).astype(np.float32))
+    halo = round_up(reach(network)[-2:], multiple[-2:])
+    task = Task(
+        scaling=Scaling(offset=[0] * channels, scale=[1] * channels),
+        tiling=Tiling(area=area, halo=halo, multiple=multiple[-2:]),
+        slab=round_up([4], multiple[:1])[0],
+        shape=shape,
+    )
+    return PaddedImage(Volume(path), task, network), task
+
+
+def random_model(network, rng):
+    """With weights under which the furthest voxels still count."""
+    model = build_model(network)
+    for layer in model.layers:
+        if hasattr(layer, "kernel"):
+            deviation = np.sqrt(2 / np.prod(layer.kernel.shape[:-1]))
+            layer.kernel.assign(rng.normal(0, deviation, layer.kernel.shape))
+    return model
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_parts_equal_the_whole(name, rng, tmp_path):
+    network = NETWORKS[name][0]
+    shape = (13, 9, 3 * reach(network)[-1] + 21)[-network.ndim :]
+    image, task = prepared(network, shape, tmp_path / "image.npy", rng)
+    assert len(task.tiling.tiles(image.shape[-2:])) > 1
+    model = random_model(network, rng)
+    whole = Forward(model, "native")(tf.constant(image.read(*map(range, image.shape))[None]))
+    for layout in ("native", "folded"):
+        joined = [np.full(output.shape[1:], np.nan) for output in whole]
+        for part in Tiler(model, network, layout).parts(image, task, lambda fraction: None):
+            for target, values in zip(joined, part.outputs, strict=True):
+                target[box(part.origin, values.shape[:-1])] = values
+        for ours, expected in zip(joined, whole, strict=True):
+            np.testing.assert_allclose(ours, expected[0], atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("name", ["stardist3d", "stardist2d"])
+def test_objects_do_not_depend_on_batches_or_blocks(name, rng, tmp_path, monkeypatch):
+    network = NETWORKS[name][0]
+    image, task = prepared(network, (12, 40, 40)[-network.ndim :], tmp_path / "a.npy", rng, 10**6)
+    model = random_model(network, rng)
+    model.get_layer("dist").kernel.assign(model.get_layer("dist").kernel / 20)
+    model.get_layer("dist").bias.assign(np.full(network.rays, 4, np.float32))
+    tiler = Tiler(model, network, "native")
+    logits = tiler.forward(tf.constant(image.read(*map(range, image.shape))[None]))[0]
+    thresholds = Thresholds(prob=float(tf.sigmoid(np.percentile(logits, 70))))
+
+    def labels(number):
+        files = TaskFiles(tmp_path, number)
+        segmenting.Segmenter(tiler, network, thresholds).apply(image, task, files, lambda _: None)
+        return np.load(files.result)
+
+    at_once = labels(0)
+    monkeypatch.setattr(suppression, "BATCH", 7)
+    monkeypatch.setattr(segmenting, "DRAWN_VOXELS", 500)
+    assert at_once.max() > 7
+    np.testing.assert_array_equal(labels(1), at_once)

@@ -1,0 +1,129 @@
+"""The optimiser, the losses and what the networks can learn."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from stardist.models.base import masked_loss_mae
+
+import napari_metal_trainer as nmt
+from napari_metal_trainer.engine.batches import training_batch
+from napari_metal_trainer.engine.checkpoints import Position, Snapshot
+from napari_metal_trainer.engine.health import DivergedError, LossGuard
+from napari_metal_trainer.engine.inference import infer
+from napari_metal_trainer.engine.optimiser import Optimiser
+
+TINY = {"steps": 1, "filters": 4}
+
+
+def batch_of(learner, step=1):
+    return training_batch(learner.method, learner.plan, learner.plan.patch, step)
+
+
+@pytest.mark.parametrize("method", ["stardist", "n2v"])
+def test_micro_batches_add_up_to_the_whole_batch(method, make_learner, nuclei):
+    if method == "stardist":
+        learner = make_learner(nmt.StarDistSettings(**TINY, batch=5, rays=16), *nuclei)
+    else:
+        learner = make_learner(nmt.N2VSettings(**TINY, batch=5), nuclei[0])
+    batch = batch_of(learner)
+    loss, gradients = learner.optimiser.gradients(batch)
+    in_parts = Optimiser(learner.forward, learner.method.loss, 2).gradients(batch)
+    assert in_parts[0] == pytest.approx(loss, rel=1e-5)
+    for part, whole in zip(in_parts[1], gradients, strict=True):
+        assert np.abs(part - whole).max() <= 1e-4 * np.abs(whole).max()
+
+
+def test_steps_equal_those_of_keras_adam(make_learner, nuclei):
+    learner = make_learner(nmt.N2VSettings(**TINY), nuclei[0][16])
+    model, start = learner.model, learner.model.get_weights()
+    for step in (1, 2, 3):
+        learner.optimiser.step(batch_of(learner, step), step, 1e-3)
+    ours = model.get_weights()
+    model.set_weights(start)
+    adam = tf.keras.optimizers.legacy.Adam(1e-3, global_clipnorm=1.0)
+    for step in (1, 2, 3):
+        gradients = learner.optimiser.gradients(batch_of(learner, step))[1]
+        adam.apply_gradients(zip(map(tf.constant, gradients), model.trainable_weights, strict=True))
+    for value, truth, first in zip(ours, model.get_weights(), start, strict=True):
+        np.testing.assert_allclose(value, truth, atol=1e-5)
+        assert not np.allclose(value, first, atol=1e-5)
+
+
+def test_the_stardist_loss_is_the_librarys(make_learner, nuclei):
+    image, labels = nuclei
+    learner = make_learner(nmt.StarDistSettings(**TINY, rays=16), [image] * 2, [labels] * 2)
+    images, centrality, _, rays, _ = batch = batch_of(learner)
+    probability, predicted = learner.model(images)
+    mask = centrality[..., None]
+    entropy = tf.keras.losses.binary_crossentropy(mask, probability)
+    ray_error = masked_loss_mae(tf.constant(mask), reg_weight=1e-4)(rays, predicted)
+    expected = np.mean(entropy) + 0.2 * np.mean(ray_error)
+    assert learner.optimiser.evaluate(batch) == pytest.approx(expected, rel=1e-3)
+
+
+def test_unlabelled_voxels_are_left_out_of_the_loss(make_learner, nuclei):
+    image, labels = nuclei[0], nuclei[1].astype(int)
+    labels[:, :, 1::8] = np.where(labels[:, :, 1::8] == 0, -1, labels[:, :, 1::8])
+    learner = make_learner(nmt.StarDistSettings(**TINY, rays=16, grid=(1, 1, 1)), image, labels)
+    images, *targets = batch_of(learner)
+    outputs = [tf.Variable(output) for output in learner.forward(tf.constant(images))]
+    with tf.GradientTape() as tape:
+        loss = learner.method.loss(outputs, targets)
+    unlabelled = targets[1] == 0
+    assert 0.05 < unlabelled.mean() < 0.5
+    for gradient in tape.gradient(loss, outputs):
+        assert not gradient.numpy()[unlabelled].any()
+        assert gradient.numpy()[~unlabelled].any(axis=-1).all()
+
+
+def test_each_output_channel_follows_its_own_input(make_learner, rng):
+    from scipy.ndimage import gaussian_filter
+
+    def picture():
+        smooth = gaussian_filter(rng.normal(size=(2, 128, 128)), (0, 3, 3))
+        return (smooth / smooth.std()).astype("float32")
+
+    noisy = picture() + 0.3 * rng.normal(size=(2, 128, 128))
+    learner = make_learner(nmt.N2VSettings(steps=1, filters=8, patch=(32, 32), axes="CYX"), noisy)
+    for step in range(1, 201):
+        learner.optimiser.step(batch_of(learner, step), step, 3e-3)
+    clean = picture()
+    (output,) = infer(learner.forward, np.moveaxis(clean, 0, -1), learner.plan.network)
+    correlation = np.corrcoef(np.moveaxis(output, -1, 0).reshape(2, -1), clean.reshape(2, -1))
+    assert (np.diag(correlation[:2, 2:]) > 0.95).all()
+    assert (np.abs(np.diag(correlation[:2, :1:-1])) < 0.3).all()
+
+
+def test_a_batch_depends_on_the_step_alone(make_learner, nuclei):
+    learner = make_learner(nmt.StarDistSettings(**TINY, rays=16), *nuclei)
+    first, other, again = (batch_of(learner, step) for step in (7, 8, 7))
+    assert all(map(np.array_equal, first, again))
+    assert not np.array_equal(first[0], other[0])
+
+
+def test_a_checkpoint_keeps_the_order_of_many_arrays(tmp_path):
+    arrays = [np.full(2, i, "float32") for i in range(25)]
+    snapshot = Snapshot(Position(step=3), arrays, arrays[::-1], arrays[:12])
+    names = [snapshot.save(tmp_path), snapshot.save(tmp_path)]
+    assert names == ["000001.npz", "000002.npz"]
+    loaded = Snapshot.load(tmp_path / names[1])
+    assert loaded.position.step == 3
+    for group in ("weights", "moments", "best_weights"):
+        np.testing.assert_array_equal(getattr(loaded, group), getattr(snapshot, group))
+    (tmp_path / names[0]).write_bytes((tmp_path / names[0]).read_bytes()[:900])
+    with pytest.raises(nmt.InputError, match="damaged"):
+        Snapshot.load(tmp_path / names[0])
+
+
+def test_one_hard_batch_is_no_explosion_but_many_are():
+    guard = LossGuard(None)
+    for loss in [1.0] * 20 + [500.0]:
+        guard.check(loss, 1.0)
+    assert not guard.calm
+    with pytest.raises(DivergedError, match="rose to 500"):
+        for _ in range(8):
+            guard.check(500.0, 1.0)
+    with pytest.raises(DivergedError, match="leapt"):
+        LossGuard(1.0).check(1e6, 1.0)
+    with pytest.raises(DivergedError, match="not finite"):
+        LossGuard(None).check(0.5, float("nan"))

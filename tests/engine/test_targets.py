@@ -1,0 +1,100 @@
+"""StarDist's targets and N2V's blind spots."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from stardist import edt_prob
+from stardist.matching import matching
+
+import napari_metal_trainer as nmt
+from napari_metal_trainer.core.boxes import box
+from napari_metal_trainer.core.matching import Overlaps
+from napari_metal_trainer.core.plan import BlindSpots
+from napari_metal_trainer.engine.methods.blind_spots import blind
+from napari_metal_trainer.engine.methods.stardist_model import Geometry
+from napari_metal_trainer.engine.methods.stardist_targets import LabelledBlock, Targets
+from napari_metal_trainer.engine.staged import Window
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learner, nuclei, rng):
+    image, labels = (array[:, :64, :80] if ndim == 3 else array[16] for array in nuclei)
+    settings = nmt.StarDistSettings(steps=1, filters=4, rays=16, grid=(1, 2, 2)[-ndim:])
+    learner = make_learner(settings, [image] * 2, [labels] * 2)
+    network, block = learner.plan.network, learner.data.dataset.training[0]
+    source = LabelledBlock.index(block, learner.data)
+    targets = Targets(network, Geometry(network), learner.data)
+    full = network.replace(grid=(1,) * ndim)
+    patch, on_grid = (8, 24, 24)[-ndim:], tuple(slice(None, None, g) for g in network.grid)
+    inside = 0
+    for _ in range(8):
+        window = Window.draw(rng, block.shape, patch, may_transpose=True)
+        whole = Window((0,) * ndim, block.shape, window.flips, window.transposed)
+        mirrored = np.ascontiguousarray(whole.cut_labels(learner.data.labels(block)))
+        where = box(whole.locate(np.array(window.origin), patch), patch)
+        true_rays = Geometry(full).ray_lengths(mirrored)[where][on_grid]
+        true_centrality = edt_prob(mirrored, network.anisotropy)[where][on_grid]
+
+        centrality, rays = np.zeros_like(true_centrality), np.zeros_like(true_rays)
+        targets.fill(source, window, centrality, rays)
+        np.testing.assert_allclose(centrality, true_centrality, atol=1e-5)
+        # A ray that ends exactly between two voxels rounds by the parity of its position.
+        assert np.isclose(rays, true_rays, atol=1e-3).mean() > 0.995
+        inside += np.count_nonzero(centrality)
+    assert inside > 200
+
+
+@pytest.mark.parametrize("iou", [0.5, 0.7])
+def test_matching_equals_stardists(iou, nuclei):
+    truth = nuclei[1]
+    prediction = np.roll(np.where(truth % 7 == 0, 0, truth), (1, 1), (0, 2))
+    theirs, ours = matching(truth, prediction, thresh=iou), Overlaps(truth, prediction).match(iou)
+    assert (ours.tally.found, ours.tally.missed, ours.tally.false) == (
+        theirs.tp,
+        theirs.fn,
+        theirs.fp,
+    )
+    assert theirs.fn > 0
+
+
+@given(
+    shape=st.lists(st.integers(2, 20), min_size=2, max_size=3).map(tuple),
+    percent=st.floats(0.01, 25),
+    radius=st.integers(1, 6),
+    replacement=st.sampled_from(["neighbour", "median"]),
+    struct_axis=st.sampled_from([None, 0, 1]),
+    seed=st.integers(0, 99),
+)
+def test_blind_spots_keep_their_density_and_leak_nothing(
+    shape, percent, radius, replacement, struct_axis, seed
+):
+    spots = BlindSpots(
+        percent=percent,
+        radius=radius,
+        replacement=replacement,
+        struct_axis=struct_axis,
+        struct_radius=2,
+    )
+    original = np.arange(1.0, 2 * np.prod(shape) + 1).reshape(*shape, 2)  # every value is unique
+    patch = original.copy()
+    mask = blind(patch, np.ones(shape, bool), spots, np.random.default_rng(seed))
+    assert mask.sum() == max(1, round(np.prod(shape) * percent / 100))
+    secret = mask.copy()
+    if struct_axis is not None:
+        for spot in np.argwhere(mask):
+            line = list(spot)
+            line[struct_axis] = slice(max(0, spot[struct_axis] - 2), spot[struct_axis] + 3)
+            secret[tuple(line)] = True
+    assert not np.isin(patch, original[secret]).any()
+    np.testing.assert_array_equal(patch[~secret], original[~secret])
+
+
+def test_blind_spots_take_a_near_neighbours_value_and_avoid_padding(rng):
+    rows, columns = np.indices((40, 40), dtype=float) + 1
+    original, real = np.stack([rows, columns], -1), rows <= 20
+    patch = original.copy()
+    mask = blind(patch, real, BlindSpots(percent=4, radius=1, replacement="neighbour"), rng)
+    assert mask.sum() == 32 and not mask[~real].any()
+    assert (np.abs(patch - original)[mask].max(axis=1) == 1).all()
+    assert patch[mask][:, 0].max() <= 20

@@ -1,0 +1,154 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from networks import n2v, stardist
+
+from napari_metal_trainer import InputError, N2VSettings, StarDistSettings
+from napari_metal_trainer.core.dataset import DataFacts
+from napari_metal_trainer.core.events import Step
+from napari_metal_trainer.core.hardware import Device, Hardware
+from napari_metal_trainer.core.plan import Plan
+from napari_metal_trainer.core.words import GB
+from napari_metal_trainer.planning.planner import make_plan
+from napari_metal_trainer.supervisor.shortfall import Shortfall
+
+LAPTOP = Hardware(onednn=True, cores=2, free_memory=16 * GB)
+MAC = Hardware(
+    gpus=[Device(kind="metal", name="GPU")],
+    onednn=False,
+    cores=8,
+    free_memory=400 * GB,
+    gpu_memory={0: 300 * GB},
+)
+LARGE = {"patch": (48, 96, 96), "filters": 32, "batch": 8, "grid": (1, 2, 2)}
+
+
+def facts(extent=(8, 14, 14), shape=(50, 512, 512)):
+    return DataFacts(
+        ndim=len(shape),
+        channels=1,
+        training_shapes=[shape],
+        held_out_shapes=[shape],
+        staged_bytes=10**7,
+        median_extent=extent,
+        large_extent=[1.3 * n for n in extent],
+    )
+
+
+def codes(plan):
+    return [finding.code for finding in plan.findings]
+
+
+def test_the_objects_shape_the_network():
+    round_, flat, big = (
+        make_plan(StarDistSettings(), facts(extent), LAPTOP)
+        for extent in ((8, 14, 14), (2, 12, 12), (20, 80, 80))
+    )
+    assert [plan.network.grid for plan in (round_, flat, big)] == [(2, 2, 2), (1, 2, 2), (2, 8, 8)]
+    assert (flat.network.anisotropy, flat.patch) == ((6, 1, 1), (8, 32, 32))
+    assert big.patch == (40, 160, 160) and codes(big) == []
+
+
+@pytest.mark.parametrize("settings", [StarDistSettings, N2VSettings])
+def test_more_time_buys_a_larger_recipe(settings):
+    short, long = (make_plan(settings(minutes=m), facts(), MAC) for m in (2, 600))
+    assert long.batch > short.batch and long.network.filters > short.network.filters
+
+
+def test_metal_gets_the_folded_layout():
+    assert make_plan(N2VSettings(), facts(), MAC).layout == "folded"
+    assert make_plan(N2VSettings(), facts(), LAPTOP).layout == "native"
+
+
+def test_the_micro_batch_gives_way_and_the_batch_stays():
+    plan = make_plan(StarDistSettings(**LARGE, memory_limit_gb=3.5), facts(), LAPTOP)
+    assert plan.fits and (plan.batch, plan.patch) == (8, LARGE["patch"]) and plan.micro_batch < 8
+    assert "your memory limit is 3.5 GB" in plan.findings[0].message
+
+
+def test_values_that_do_not_fit_are_kept_and_get_a_fix():
+    settings = StarDistSettings(**LARGE, micro_batch=8, memory_limit_gb=3)
+    plan = make_plan(settings, facts(), LAPTOP)
+    assert (plan.fits, plan.micro_batch, plan.findings[0].level) == (False, 8, "warning")
+    assert make_plan(settings.replace(**plan.findings[0].fix.changes), facts(), LAPTOP).fits
+
+
+@pytest.mark.parametrize(
+    ("hardware", "words"),
+    [
+        (LAPTOP.replace(free_memory=GB // 4), "free memory is 250 MB"),
+        (MAC.replace(gpu_memory={0: GB // 4}), "share of memory is 250 MB"),
+        (LAPTOP.replace(free_disk=10**7), "10 MB is free"),
+    ],
+)
+def test_what_cannot_fit_is_refused_with_the_numbers(hardware, words):
+    plan = make_plan(StarDistSettings(), facts(), hardware)
+    assert not plan.fits and plan.findings[0].level == "error"
+    assert words in plan.findings[0].message
+
+
+def test_no_tensor_passes_metals_limit_however_large_the_memory():
+    settings = N2VSettings(patch=(48, 256, 256), filters=32, batch=8)
+    plan = make_plan(settings, facts(), MAC)
+    assert plan.micro_batch == 1 and "Metal allows 4.3 GB" in plan.findings[0].message
+    assert make_plan(settings.replace(device="cpu"), facts(), MAC).micro_batch == 8
+
+
+def test_objects_beyond_the_field_of_view_are_a_warning():
+    plan = make_plan(StarDistSettings(grid=(1, 1, 1)), facts((20, 80, 80)), LAPTOP)
+    assert "field_of_view" in codes(plan)
+
+
+def test_n2v2_in_3d_is_the_nearest_variant_and_says_so():
+    flat = make_plan(N2VSettings(variant="n2v2"), facts((9, 9), (256, 256)), LAPTOP)
+    deep = make_plan(N2VSettings(variant="n2v2"), facts(), LAPTOP)
+    assert (flat.network.blur_pool, codes(flat)) == (True, [])
+    assert (deep.network.blur_pool, deep.network.skip_top, codes(deep)) == (
+        False,
+        True,
+        ["n2v2_in_3d"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "start", "words"),
+    [
+        (StarDistSettings(), n2v(3), "is a Noise2Void model"),
+        (StarDistSettings(), stardist(2), "takes 2D images"),
+        (N2VSettings(), n2v(3, channels=2), "with 2 channels"),
+        (N2VSettings(filters=9), n2v(3), "has filters 4"),
+    ],
+)
+def test_a_model_that_does_not_match_is_refused(settings, start, words):
+    with pytest.raises(InputError, match=words):
+        make_plan(settings, facts(), LAPTOP, start)
+
+
+@given(
+    settings=st.sampled_from([StarDistSettings(), StarDistSettings(batch=3), N2VSettings()]),
+    sizes=st.lists(st.tuples(st.integers(1, 90), st.integers(0, 600)), min_size=2, max_size=3),
+    minutes=st.floats(0.01, 3000),
+    limit=st.floats(0.5, 8),
+    hardware=st.sampled_from([LAPTOP, MAC]),
+)
+def test_every_plan_is_valid_and_survives_saving(settings, sizes, minutes, limit, hardware):
+    data = facts([extent for extent, _ in sizes], [sum(pair) for pair in sizes])
+    plan = make_plan(settings.replace(minutes=minutes, memory_limit_gb=limit), data, hardware)
+    assert all(n % m == 0 for n, m in zip(plan.patch, plan.network.size_multiple, strict=True))
+    assert 1 <= plan.micro_batch <= plan.batch
+    assert plan.fits == (plan.peak_memory_bytes <= round(limit * GB))
+    assert all(choice.reason and hasattr(settings, choice.name) for choice in plan.choices)
+    assert Plan.model_validate_json(plan.model_dump_json()) == plan
+
+
+@pytest.mark.parametrize(("pace_after", "offer"), [(0.12, None), (0.5, 32)])
+def test_more_time_is_offered_when_a_fallback_leaves_too_little(pace_after, offer):
+    shortfall = Shortfall(make_plan(N2VSettings(minutes=10), facts(), MAC))
+
+    def offers(pace, seconds_left):
+        step = Step(step=1000, loss=1, fraction=0.2, seconds=pace, seconds_left=seconds_left)
+        return [notice.offer_minutes for _ in range(20) if (notice := shortfall.observe(step))]
+
+    assert offers(0.1, 480) == []
+    shortfall.fell_back()
+    assert offers(pace_after, 480) == ([offer] if offer else [])

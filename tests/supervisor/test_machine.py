@@ -1,0 +1,49 @@
+import ctypes
+
+import pytest
+
+from napari_metal_trainer.supervisor import machine, macos
+
+MB = 10**6
+VERSION_2 = {
+    "self": "0::/job/step\n",
+    "job/cpu.max": "50000 100000\n",
+    "job/step/cpu.max": "max 100000\n",
+    "job/step/memory.max": "max\n",
+    "job/memory.max": f"{300 * MB}\n",
+    "job/memory.stat": f"anon {100 * MB}\nfile {150 * MB}\n",
+}
+VERSION_1 = {
+    "self": "4:memory:/docker/ab\n3:cpu,cpuacct:/docker/ab\n",
+    "cpu,cpuacct/cpu.cfs_quota_us": "100000\n",
+    "cpu,cpuacct/cpu.cfs_period_us": "100000\n",
+    "cpu,cpuacct/docker/cpu.cfs_quota_us": "-1\n",
+    "cpu,cpuacct/docker/cpu.cfs_period_us": "100000\n",
+    "memory/memory.limit_in_bytes": f"{300 * MB}\n",
+    "memory/memory.stat": f"total_cache {150 * MB}\ntotal_rss {100 * MB}\n",
+}
+
+
+@pytest.mark.parametrize("files", [VERSION_2, VERSION_1])
+def test_a_containers_limits_count(files, tmp_path, monkeypatch):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "self")
+    assert (machine.available_cores(), machine.free_memory()) == (1, 200 * MB)
+
+
+def test_cuda_memory_follows_the_visible_devices(tmp_path, monkeypatch):
+    (tool := tmp_path / "nvidia-smi").write_text(
+        "#!/bin/sh\necho '0, GPU-a, 10'\necho '1, GPU-b, 20'"
+    )
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-b,0")
+    assert machine.free_cuda_memory() == {0: 20 * 2**20, 1: 10 * 2**20}
+
+
+def test_the_footprint_is_read_where_apples_header_puts_it():
+    assert ctypes.sizeof(macos._ResourceUsage) == 96
+    assert macos._ResourceUsage.phys_footprint.offset == 72

@@ -1,0 +1,93 @@
+from typing import get_args
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from napari_metal_trainer.core.failures import Failure, FailureKind
+from napari_metal_trainer.core.hardware import Device
+from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.supervisor.policy import MOST_FAULTS, Fault, GiveUp, Rules, decide
+
+GPU = Device(kind="metal", name="GPU")
+FIRST = Attempt(device=GPU, layout="folded", threads=4, micro_batch=4, patch=(24, 64, 32))
+SIZES = {"smallest_patch": (16, 32, 32), "patch_multiple": (8, 8, 8)}
+RULES = Rules(**SIZES)
+
+
+def ladder(kinds, rules=RULES, attempt=FIRST, good_seconds=0.0):
+    """The attempts that follow each of these failures, up to giving up."""
+    faults, attempts = [], []
+    for kind in kinds:
+        faults.append(Fault(attempt, Failure(kind=kind, message=""), good_seconds))
+        if isinstance(decision := decide(faults, rules), GiveUp):
+            break
+        attempts.append(attempt := decision.attempt)
+    return attempts
+
+
+def brief(attempts):
+    return [(a.device.kind, a.micro_batch, a.patch) for a in attempts]
+
+
+def test_memory_shrinks_the_batch_then_the_patch_then_leaves_the_gpu():
+    assert brief(ladder(["memory"] * 5)) == [
+        ("metal", 2, (24, 64, 32)),
+        ("metal", 1, (24, 64, 32)),
+        ("metal", 1, (24, 32, 32)),
+        ("metal", 1, (16, 32, 32)),
+        ("cpu", 1, (16, 32, 32)),
+    ]
+
+
+@pytest.mark.parametrize("kind", ["freeze", "device"])
+def test_other_faults_leave_the_patch_and_the_cpu_gets_the_whole_batch(kind):
+    attempts = ladder([kind] * 3)
+    assert brief(attempts) == [
+        (d, n, FIRST.patch) for d, n in (("metal", 2), ("metal", 1), ("cpu", 4))
+    ]
+    assert attempts[-1].layout == "native"
+
+
+def test_any_fault_shrinks_a_tile():
+    tiled = ladder(["freeze"], Rules(**SIZES, tiles=True), FIRST.replace(micro_batch=1))
+    assert brief(tiled) == [("metal", 1, (24, 32, 32))]
+
+
+@pytest.mark.parametrize("kind", ["unsupported", "wrong_numbers"])
+def test_straight_to_the_cpu(kind):
+    assert brief(ladder([kind] * 2)) == [("cpu", 4, FIRST.patch)]
+
+
+@pytest.mark.parametrize("kind", ["bug", "bad_input", "installation", "disk_full"])
+def test_no_retry(kind):
+    assert ladder([kind]) == []
+
+
+def test_divergence_lowers_the_rate_a_few_times():
+    factors = [a.learning_rate_factor for a in ladder(["diverged"] * 99)]
+    assert factors == pytest.approx([0.2, 0.04, 0.008, 0.0016])
+
+
+def test_a_slow_leak_only_restarts_and_a_quick_one_is_a_lack_of_memory():
+    assert ladder(["leak"] * 3, good_seconds=120) == [FIRST] * 3
+    assert ladder(["leak"], good_seconds=2)[0].micro_batch == 2
+
+
+def test_faults_hours_apart_never_use_up_a_run():
+    assert ladder(["freeze", "device", "leak"] * 50, good_seconds=7200) == [FIRST] * 150
+
+
+@given(
+    kinds=st.lists(st.sampled_from(get_args(FailureKind)), min_size=1, max_size=6),
+    allow_cpu=st.booleans(),
+    good_seconds=st.sampled_from([0, 5, 600]),
+)
+def test_the_ladder_ends_and_keeps_to_the_rules(kinds, allow_cpu, good_seconds):
+    attempts = ladder(kinds * 100, Rules(**SIZES, allow_cpu=allow_cpu), FIRST, good_seconds)
+    assert len(attempts) < MOST_FAULTS
+    on_gpu = [attempt.device.is_gpu for attempt in attempts]
+    assert on_gpu == sorted(on_gpu, reverse=True) and (allow_cpu or all(on_gpu))
+    for attempt in attempts:
+        assert 1 <= attempt.micro_batch <= 4
+        assert all(n >= m and n % 8 == 0 for n, m in zip(attempt.patch, (16, 32, 32), strict=True))
