@@ -13,6 +13,7 @@ from napari_metal_trainer.core.events import Event, Listener
 from napari_metal_trainer.core.folder import RunFolder
 from napari_metal_trainer.core.record import RunRecord, Status
 from napari_metal_trainer.core.scores import Scores
+from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.supervisor.journal import is_in_use
 
 if TYPE_CHECKING:
@@ -82,6 +83,23 @@ class Run:
         from napari_metal_trainer.api.reviewing import review
 
         return review(self, threshold, truth)
+
+    def correct(
+        self,
+        image: Any,
+        labels: Any,
+        region: Region,
+        *,
+        on_event: Listener | None = None,
+        stop: threading.Event | None = None,
+    ) -> Array:
+        """A copy of `labels` with the nuclei added that the model finds in `region` of `image`.
+
+        Nothing that is labelled already changes. Warns if they reach into the held-out data.
+        """
+        from napari_metal_trainer.api.correcting import correct
+
+        return correct(self, image, labels, region, on_event, stop)
 
     def report(self, *, truth: Any = None) -> Path:
         """Write `report.html` afresh, and return its path."""

@@ -14,6 +14,7 @@ from napari_metal_trainer.core.dataset import Block, SampleInfo
 from napari_metal_trainer.core.errors import InputError, TrainerError
 from napari_metal_trainer.core.folder import RESULTS_FILE, RunFolder
 from napari_metal_trainer.core.scores import HeldOutCrop, HeldOutResults
+from napari_metal_trainer.data.reading import Sample
 
 _COMPARED_PER_AXIS = 16
 
@@ -81,20 +82,30 @@ class HeldOut:
         same_labels = True
         for block in ours:
             alike = (b for b in theirs if (b.origin, b.shape) == (block.origin, block.shape))
-            twin = next((b for b in alike if self.shows(block, other._glance(b))), None)
+            twin = next((b for b in alike if self._shows(block, other._glance(b))), None)
             if twin is None:
                 return "images"
             same_labels = same_labels and _same_objects(self._labels(block), other._labels(twin))
         return None if same_labels else "labels"
 
-    def shows(self, block: Block, voxels: Array) -> bool:
-        """Whether `voxels`, read at `glance_at(block)`, are this block's."""
+    def blocks_of(self, sample: Sample) -> list[Block]:
+        """The blocks that were cut from an image, whatever it is called today."""
+        return [
+            block
+            for block in self.dataset.blocks
+            if self.dataset.samples[block.sample].shape == sample.shape
+            and (self.dataset.samples[block.sample].time or 0) == (sample.info.time or 0)
+            and self._shows(block, sample.read(_glance_at(block.origin, block.shape)))
+        ]
+
+    def _shows(self, block: Block, voxels: Array) -> bool:
+        """Whether `voxels`, read at `_glance_at` the block, are this block's."""
         own = self._glance(block)
         slack = 1e-4 * np.array(block.scaling.scale)  # staged as normalised float32
         return own.shape == voxels.shape and bool(np.isclose(own, voxels, 1e-5, slack).all())
 
     def _glance(self, block: Block) -> Array:
-        return block.scaling.undo(self._load(block.image)[glance_at((0,) * 3, block.shape)])
+        return block.scaling.undo(self._load(block.image)[_glance_at((0,) * 3, block.shape)])
 
     def _labels(self, block: Block) -> Array | None:
         return None if block.labels is None else self._load(block.labels)
@@ -131,7 +142,7 @@ class HeldOut:
             ) from error
 
 
-def glance_at(origin: Shape, shape: Shape) -> tuple[slice, ...]:
+def _glance_at(origin: Shape, shape: Shape) -> tuple[slice, ...]:
     """A sparse grid on a box's middle plane: enough to tell one image from another."""
     plane = [slice(z := origin[0] + shape[0] // 2, z + 1)] if len(shape) == 3 else []
     flat = zip(origin[-2:], shape[-2:], strict=True)

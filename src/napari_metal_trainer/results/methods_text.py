@@ -37,18 +37,21 @@ def _software(record: RunRecord, dataset: Dataset) -> Iterator[str]:
 
 
 def _data(record: RunRecord, dataset: Dataset) -> Iterator[str]:
-    def images(blocks: Iterable[Block]) -> str:
+    def images(blocks: Iterable[Block], which: str = "") -> str:
         kind = "stack" if facts.ndim == 3 else "image"
-        return count_text(len({block.sample for block in blocks}), kind)
+        return count_text(len({block.sample for block in blocks}), which + kind)
 
     facts = dataset.facts
     unit = "voxel" if facts.ndim == 3 else "pixel"
     size = facts.voxel_size_um and f" ({unit} size {shape_text(_rounded(facts.voxel_size_um))} µm)"
     shared = {b.sample for b in dataset.training} & {b.sample for b in dataset.held_out}
-    held = f"{'separate regions of' if shared else 'a further'} {images(dataset.held_out)}"
+    held = images(dataset.held_out, "other ")
+    if shared:
+        held = f"a separate part of {images(dataset.held_out)}"
     if facts.training_objects:
+        nuclei = count_text(facts.training_objects, "labelled nucleus", "labelled nuclei")
         yield (
-            f"It learnt from {count_text(facts.training_objects, 'labelled nucleus', _NUCLEI)} in "
+            f"It learnt from {nuclei} in "
             f"{images(dataset.training)}{size or ''}, with {facts.held_out_objects:,} more in "
             f"{held} held out."
         )
@@ -60,9 +63,6 @@ def _data(record: RunRecord, dataset: Dataset) -> Iterator[str]:
         )
     else:
         yield "Intensities were standardised with one mean and standard deviation per channel."
-
-
-_NUCLEI = "labelled nuclei"
 
 
 def _rounded(values: Iterable[float]) -> list[float]:

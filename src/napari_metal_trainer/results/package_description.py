@@ -89,8 +89,8 @@ def describe(
         **({"license": credits.license} if credits.license else {}),
         "cite": [{"text": c.text, "doi": c.doi} for c in citations(record)],
         "tags": [network.method, f"{network.ndim}d", "tensorflow", *_tags(thresholds)],
-        "documentation": README,
-        "covers": [COVER],
+        "documentation": file(README),
+        "covers": [file(COVER)],
         "attachments": [file(name) for name in attachments],
         "inputs": [_input(network, card) | {"test_tensor": file(TEST_INPUT)}],
         "outputs": [

@@ -1,0 +1,119 @@
+"""The list of runs, and what the worker reads about the chosen one."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QWidget
+
+from napari_metal_trainer.api.history import known_runs, remember_run
+from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.record import RunRecord
+from napari_metal_trainer.widget.parts import ask_for_path, button, column, row
+from napari_metal_trainer.widget.state import DockState
+from napari_metal_trainer.widget.tasks import Task
+from napari_metal_trainer.widget.train.controls import Selector
+from napari_metal_trainer.widget.train.selection import Pair
+
+if TYPE_CHECKING:
+    from napari_metal_trainer.results.report import Review
+
+_PURPOSES = {"stardist": "nuclei", "n2v": "denoising"}
+
+
+@dataclass(frozen=True)
+class Opened:
+    run: Run
+    record: RunRecord
+    status: str
+    review: "Review | None"
+    problem: str = ""
+
+
+def open_run(run: Run, **how: Any) -> Opened:
+    """Works everything out, so that the GUI thread reads no file."""
+    review, problem = None, ""
+    try:
+        if run.has_model:
+            review = run.review(**how)
+            review.to_dict()
+    except InputError as error:
+        if how:
+            raise
+        problem = str(error)
+    return Opened(run, run.record, run.status, review, problem)
+
+
+def own_pairs(state: DockState, run: Run) -> list[Pair]:
+    """The layers that a run learnt from; none unless all are still open."""
+    images, labels = state.layers_of(run) or ([], [])
+    dock: Any = state.parent()
+    # Only the Train tab knows which further layers are channels of an image.
+    channels = {p.images[0]: p.images for p in dock.tab("Train").form.picker.selection.pairs}
+    return [Pair(channels.get(i, (i,)), layer) for i, layer in zip_longest(images, labels)]
+
+
+def list_runs() -> list[tuple[str, Path]]:
+    entries = []
+    for run in known_runs():
+        with suppress(InputError):  # deleted just now
+            entries.append((_title(run), run.path))
+    return entries
+
+
+def _title(run: Run) -> str:
+    record = run.record
+    created, f1 = datetime.fromisoformat(record.created), record.scores and record.scores.f1
+    named_by_time = run.path.name.startswith(f"{created:%Y-%m}-")
+    name = _PURPOSES[record.plan.method] if named_by_time else run.path.name
+    score = "" if f1 is None else f", F1 {f1:.2f}"
+    return f"{created.day} {created:%b %H:%M}, {run.status}{score}: {name}"
+
+
+class RunList(QWidget):
+    picked = Signal(object)
+    listed = Signal()
+    failed = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: list[tuple[str, Path]] = []
+        self._chosen: Path | None = None
+        self.task = Task(self, "Listing the runs")
+        self.selector = Selector("Your runs, the newest first.", self.pick)
+        self.browse = button("Open…", "Open a run folder from elsewhere.", self._browse)
+        column(self, row(self.selector.native, self.browse, stretch=self.selector.native))
+        self.task.succeeded.connect(self._list)
+        self.task.failed.connect(self.failed)
+        self._show()
+
+    def refresh(self, chosen: Run | None) -> None:
+        self._chosen = chosen.path.resolve() if chosen else None
+        self.task.call(list_runs)
+
+    def pick(self, path: Path | None) -> None:
+        try:
+            if path is not None:
+                run = Run(path)
+                remember_run(path)
+                self.picked.emit(run)
+        except InputError as error:
+            self._show()
+            self.failed.emit(str(error))
+
+    def _list(self, entries: list[tuple[str, Path]]) -> None:
+        self.entries = entries
+        self._show()
+        self.listed.emit()
+
+    def _show(self) -> None:
+        self.selector.offer(self.entries or [("No runs yet", None)], self._chosen)
+
+    def _browse(self) -> None:
+        start = self._chosen.parent if self._chosen else None
+        self.pick(ask_for_path(self, "Choose a run folder", "folder", start))
