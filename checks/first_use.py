@@ -9,7 +9,8 @@ import napari
 import numpy as np
 import qtpy
 from npe2 import PluginManager
-from qtpy.QtWidgets import QApplication, QWidget
+from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtWidgets import QApplication
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
@@ -18,8 +19,9 @@ from napari_metal_trainer.data.simulated import (
     simulated_noisy_stack,
     simulated_nuclei,
 )
-from napari_metal_trainer.supervisor.environment import engine_ready
-from napari_metal_trainer.supervisor.setup import set_up_engine
+from napari_metal_trainer.supervisor.environment import engine_python, engine_ready
+
+SET_UP_MINUTES = 30
 
 
 def menu_entries(menu: Any) -> Iterator[tuple[str, Any]]:
@@ -30,27 +32,36 @@ def menu_entries(menu: Any) -> Iterator[tuple[str, Any]]:
             yield from ((f"{action.text()} > {t}", a) for t, a in menu_entries(action.menu()))
 
 
-def open_the_dock() -> None:
-    viewer = napari.Viewer()
+def open_the_dock(viewer: napari.Viewer) -> Any:
     name = PluginManager.instance().get_manifest("napari-metal-trainer").display_name
     entries = dict(menu_entries(viewer.window.plugins_menu))
     ours = [text for text in entries if name in text]
     assert ours, f"{name} is not among {list(entries)}"
     entries[ours[0]].trigger()
     QApplication.processEvents()
-    assert any(map(is_our_dock, viewer.window.dock_widgets.values())), "the dock did not open"
+    (dock,) = viewer.window.dock_widgets.values()
+    assert type(dock).__module__.startswith(nmt.__name__) and dock.isVisible()
     print(f"Plugins > {ours[0]} opens the dock.")
-    viewer.close()
+    return dock
 
 
-def is_our_dock(widget: QWidget) -> bool:
-    return type(widget).__module__.startswith(nmt.__name__) and widget.isVisible()
+def press_set_up(dock: Any) -> None:
+    card, waiting, problems = dock.tab("Train").form.engine, QEventLoop(), []
+    assert card.set_up.isVisible()
+    card.ready.connect(waiting.quit)
+    card.task.failed.connect(problems.append)
+    card.task.failed.connect(waiting.quit)
+    QTimer.singleShot(SET_UP_MINUTES * 60_000, waiting.quit)
+    card.set_up.click()
+    waiting.exec()
+    assert engine_ready() and not card.isVisible(), problems
+    print(f"'{card.set_up.text()}' made {engine_python()}")
 
 
 def segment() -> None:
     image, labels = simulated_nuclei()
     source = nmt.Source(image, axes="ZYX", voxel_size_um=VOXEL_SIZE_UM)
-    settings = nmt.StarDistSettings(steps=400, filters=8, rays=32)
+    settings = nmt.StarDistSettings(steps=150, filters=8, rays=32)
     run = nmt.train(settings, source, labels, on_event=ignore)
     found = len(np.unique(run.predict(source))) - 1
     print(f"StarDist: F1 {run.scores.f1:.2f}; {found} objects for {labels.max()} nuclei.")
@@ -60,7 +71,7 @@ def segment() -> None:
 def denoise() -> None:
     noisy, truth = simulated_noisy_stack()
     source = nmt.Source(noisy, axes="ZYX")
-    run = nmt.train(nmt.N2VSettings(steps=150, filters=8), source, on_event=ignore)
+    run = nmt.train(nmt.N2VSettings(steps=200, filters=8), source, on_event=ignore)
     left = np.std(run.predict(source) - truth) / np.std(noisy - truth)
     print(f"Noise2Void: {left:.0%} of the noise is left.")
     assert run.status == "finished" and left < 0.7
@@ -69,7 +80,8 @@ def denoise() -> None:
 if __name__ == "__main__":
     print(f"Python {sys.version.split()[0]}, NumPy {np.__version__}, {qtpy.API_NAME}")
     assert find_spec("tensorflow") is None and not engine_ready()
-    open_the_dock()
-    print(f"Engine: {set_up_engine()}")
+    viewer = napari.Viewer()
+    press_set_up(open_the_dock(viewer))
+    viewer.close()
     segment()
     denoise()

@@ -68,7 +68,7 @@ def use_plugin(python: Path) -> int:
     }
     for name in (PYTHON_VARIABLE, "PYTHONPATH", "QT_API"):
         variables.pop(name, None)
-    command = [*(["xvfb-run", "-a"] if headless else []), str(python), script]
+    command = [*(["xvfb-run", "-a"] if headless else []), str(python), "-u", script]
     return subprocess.run(command, env=variables).returncode
 
 
