@@ -13,12 +13,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from uv import find_uv_bin
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.settings import Settings
 from napari_metal_trainer.data.simulated import (
-    VOXEL_SIZE_UM,
     simulated_noisy_stack,
     simulated_nuclei,
 )
@@ -26,6 +28,7 @@ from napari_metal_trainer.supervisor.home import HOME_VARIABLE
 
 # bioimageio.spec does not import under pydantic 2.14.
 TESTER = ("bioimageio.core==0.11.*", "pydantic<2.14", "tensorflow==2.18.*", "stardist==0.9.*")
+VOXEL_SIZE_UM = (1.7, 0.8, 0.8)  # not exact in binary, as in real files
 OFFLINE = {"BIOIMAGEIO_PERFORM_IO_CHECKS": "false", "BIOIMAGEIO_RESOLVE_DRAFT": "false"}
 TEST = """
 import sys
@@ -35,7 +38,7 @@ summary = test_model(sys.argv[1])
 for detail in summary.details:
     print(f"  {detail.status}: {detail.name}")
     for entry in (*detail.errors, *detail.warnings):
-        print(f"    {'.'.join(map(str, entry.loc))}: {entry.msg}")
+        print(f"    {'.'.join(map(str, entry.loc))}: {entry.msg.splitlines()[0]}")
 ran = any(detail.name.startswith("Reproduce test outputs") for detail in summary.details)
 sys.exit(summary.status != "passed" or not ran)
 """
@@ -49,18 +52,24 @@ def make_tester(folder: Path) -> Path:
     return python
 
 
-def make_packages(folder: Path) -> Iterator[Path]:
+def examples() -> Iterator[tuple[str, Settings, nmt.Source, Array | None]]:
     small = {"steps": 200, "filters": 8, "learning_rate": 4e-3, "device": "cpu"}
+    n2v, stardist = nmt.N2VSettings(**small), nmt.StarDistSettings(rays=32, **small)
     for axes, shape in (("YX", (256, 256)), ("ZYX", (32, 128, 128))):
-        nuclei, labels = simulated_nuclei(shape=shape)
-        for settings, image, truth in (
-            (nmt.N2VSettings(**small), simulated_noisy_stack(shape=shape)[0], None),
-            (nmt.StarDistSettings(rays=32, **small), nuclei, labels),
-        ):
-            name = f"{settings.method}_{len(axes)}d"
-            source = nmt.Source(image, axes, voxel_size_um=VOXEL_SIZE_UM[-len(axes) :])
-            run = nmt.train(settings, source, truth, out=folder / name, on_event=ignore)
-            yield run.export(folder / f"{name}.zip", license="CC0-1.0", on_event=ignore)
+        (nuclei, labels), noisy = simulated_nuclei(shape=shape), simulated_noisy_stack(shape=shape)
+        size = VOXEL_SIZE_UM[-len(axes) :]
+        yield f"n2v_{len(axes)}d", n2v, nmt.Source(noisy[0], axes, voxel_size_um=size), None
+        yield f"stardist_{len(axes)}d", stardist, nmt.Source(nuclei, axes, None, size), labels
+    nuclei, labels = simulated_nuclei(shape=(256, 256))
+    two = nmt.Source(np.stack([nuclei, 7.0 * simulated_noisy_stack(shape=(256, 256))[0]]), "CYX")
+    yield "n2v_two_channels", n2v, two, None
+    yield "stardist_two_channels", stardist, two, labels
+
+
+def make_packages(folder: Path) -> Iterator[Path]:
+    for name, settings, image, labels in examples():
+        run = nmt.train(settings, image, labels, out=folder / name, on_event=ignore)
+        yield run.export(folder / f"{name}.zip", on_event=ignore)
 
 
 def passes(python: Path, package: Path) -> bool:
@@ -75,7 +84,7 @@ def passes(python: Path, package: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("packages", type=Path, nargs="*", help="default: train and export four")
+    parser.add_argument("packages", type=Path, nargs="*", help="default: train and export six")
     parser.add_argument("--python", type=Path, help=f"an environment with {' '.join(TESTER)}")
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:

@@ -53,7 +53,8 @@ def prepared(
         refuse_if_taken(folder.path)
         try:
             folder.data.mkdir()
-            stage(checked.survey, folder.data, stop=stop, on_event=on_event)
+            kept = checked.start.normalisation if checked.start else None
+            stage(checked.survey, folder.data, stop=stop, on_event=on_event, normalisation=kept)
             if checked.start is not None:
                 shutil.copyfile(checked.start.weights, folder.start_weights)
             if settings.start_from is not None:  # to be found again from any working directory

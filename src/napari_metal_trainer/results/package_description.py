@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from napari_metal_trainer.core.base import Shape
@@ -113,7 +114,8 @@ def _axes(network: Network, card: ModelCard, sizes: list[Node], channels: list[s
         for name, size in zip(_names(network), sizes, strict=True)
     ]
     for axis, step in zip(space, card.voxel_size_um or (), strict=False):
-        axis |= {"unit": "micrometer", "scale": step}
+        # The validator wants size * scale / scale to be exact, which it is with few enough digits.
+        axis |= {"unit": "micrometer", "scale": float(np.float32(step))}
     return [{"type": "batch"}, *space, {"type": "channel", "channel_names": channels}]
 
 

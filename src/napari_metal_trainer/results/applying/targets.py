@@ -17,6 +17,10 @@ from napari_metal_trainer.results.applying.ome_tiff import read_note
 from napari_metal_trainer.results.models import Model
 
 MAKER = "napari-metal-trainer result"
+OUTDATED = (
+    "is the result of another model, other options or an earlier version of the image. "
+    "Choose another folder, or overwrite it."
+)
 CHANGES_RESULT = {*ReadOptions.model_fields, "rescale", "threshold"}
 
 
@@ -54,10 +58,7 @@ class Target:
                 "Move it, or choose another folder for the results."
             )
         if not overwrite:
-            raise InputError(
-                f"{self.image} is the result of another model, other options or an earlier "
-                "version of the image. Choose another folder, or allow overwriting."
-            )
+            raise InputError(f"{self.image} {OUTDATED}")
         return False
 
 

@@ -79,7 +79,7 @@ class _Line:
             self.editor.native.editingFinished.connect(partial(self._typed, self.editor))
         self.reason = Message(level="hint")
         self._widgets = rows.add(self._field.title, self.editor.native)
-        rows.add("", self.reason)
+        rows.add_wide(self.reason)
 
     def show(self, choice: Choice | None) -> None:
         known = SETTINGS[self._draft.method].model_fields.get(self._name)

@@ -93,9 +93,9 @@ class Boxes(QObject):
     def show(self) -> None:
         image = self.image
         shapes = self.shapes_of(image)
-        whole = f"All of {image.name}" if self._picker.selection.is_several else "The whole image"
+        whole = f"All of {image.name}" if self._picker.selection.is_several else "Everywhere"
         options = [
-            (f"{count_text(layer.nshapes, 'box', 'boxes')} in {layer.name}", layer)
+            (f"In {count_text(layer.nshapes, 'box', 'boxes')} ({layer.name})", layer)
             for layer in offered(self._viewer, Shapes)
         ]
         self.selector.offer([(whole, None), *options], shapes)

@@ -70,6 +70,9 @@ class Rows(QWidget):
             self._grid.addWidget(side, line, 2)
         return widgets
 
+    def add_wide(self, widget: QWidget) -> None:
+        self._grid.addWidget(widget, self._grid.rowCount(), 0, 1, 3)
+
     def add_gap(self) -> None:
         self._grid.setRowMinimumHeight(self._grid.rowCount(), 8)
 

@@ -34,7 +34,7 @@ class DataRows(QObject):
             "Labels", picker.labels.native, row(self.new_labels, picker.labels_folder)
         )
         rows.add("", self.label_summary)
-        self._boxes_row = rows.add("Finished", self.boxes.selector.native, self.boxes.add)
+        self._boxes_row = rows.add("Labelled", self.boxes.selector.native, self.boxes.add)
         rows.add("", self.boxes.planes)
 
     def show(self) -> None:

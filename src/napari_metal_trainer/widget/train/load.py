@@ -51,7 +51,7 @@ class Load:
 
     @property
     def text(self) -> str:
-        parts = [self.device_text]
+        parts = [self.device_text] if self._device else []
         if usage := self._usage:
             busy = min(usage.busy_cores / usage.cores, 1)
             parts += [f"{busy:.0%} of {count_text(usage.cores, 'core')} busy"]

@@ -50,6 +50,10 @@ class Places(QObject):
         else:
             self._task.call(partial(_read, sample, place, selection, settings))
 
+    def clear(self) -> None:
+        self._task.abandon()
+        self._own.clear()
+
     def _show_excerpt(self, read: tuple[Excerpt, Place]) -> None:
         excerpt, place = read
         self._own.clear()

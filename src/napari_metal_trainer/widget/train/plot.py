@@ -1,5 +1,6 @@
 """The loss plot. Importing pyqtgraph is slow, so this module is imported when a run starts."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyqtgraph as pg
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSizePolicy
 
+from napari_metal_trainer.core.events import Fallback
 from napari_metal_trainer.widget.parts import tip
 from napari_metal_trainer.widget.style import Colours
 from napari_metal_trainer.widget.train.curves import Curves
@@ -24,7 +26,7 @@ class LossPlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.setMinimumHeight(140)
         self.setMaximumHeight(360)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.ci.setContentsMargins(0, 4, 8, 0)
+        self.ci.setContentsMargins(0, 4, 8, 6)
         self._axes = self.addPlot(enableMenu=False)
         self._axes.setMouseEnabled(False, False)
         self._axes.hideButtons()
@@ -56,13 +58,19 @@ class LossPlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.training.setData(steps, losses)
         self.held_out.setData(*np.reshape(curves.held_out, (-1, 2)).T)
         self._best.setData(pos=np.reshape(curves.best or [], (-1, 2)))
-        while self.marks:
-            self._axes.removeItem(self.marks.pop())
-        pen = pg.mkPen(self._colours.warning, width=1.5, style=Qt.PenStyle.DashLine)
-        for fallback in curves.fallbacks:
-            self.marks.append(mark := pg.InfiniteLine(fallback.step, pen=pen))
-            mark.setToolTip(tip(fallback.message))
-            self._axes.addItem(mark)
+        self._mark(curves.fallbacks)
         last = max([10, *steps[-1:], *(fallback.step for fallback in curves.fallbacks)])
         self._axes.setXRange(0, last, padding=0.03)
         self._axes.setYRange(*curves.limits(), padding=0.08)
+
+    def _mark(self, fallbacks: list[Fallback]) -> None:
+        # Lines are reused: dropped ones could be collected in a worker thread, which Qt forbids.
+        while len(self.marks) < len(fallbacks):
+            self.marks.append(pg.InfiniteLine())
+            self._axes.addItem(self.marks[-1])
+        for mark, fallback in zip_longest(self.marks, fallbacks):
+            mark.setVisible(fallback is not None)
+            if fallback is not None:
+                mark.setPen(self._colours.warning, width=1.5, style=Qt.PenStyle.DashLine)
+                mark.setValue(fallback.step)
+                mark.setToolTip(tip(fallback.message))

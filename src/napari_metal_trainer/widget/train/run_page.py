@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 REDRAW_MS = 500
 MESSAGES_SHOWN = 3
+_GETTING_READY = "Getting ready. The loss curve and a preview will appear soon."
 
 
 class _TrainingProgress(ProgressRow):
@@ -98,7 +99,7 @@ class RunPage(QWidget):
     def draw(self) -> None:
         if self.plot is not None:
             self.plot.draw(self.curves)
-        self.device.say(self.load.text or " ")
+        self.device.say(self.load.text or _GETTING_READY)
         self.advice.say(self.load.advice)
 
     def _follow_theme(self) -> None:

@@ -27,9 +27,9 @@ class SeveralDialog(Dialog):
         scroll, inside = QScrollArea(widgetResizable=True), QWidget()
         column(inside, self._rows).addStretch()
         scroll.setWidget(inside)
+        ask = Message("Say what each layer is and, for segmenting, which labels belong to it.")
         self.lay_out(
-            [Message("Say what each layer is and, for segmenting, which labels belong to it.")]
-            + [scroll, self.problem],
+            [ask, scroll, self.problem],
             button("Cancel", "Change nothing.", self.reject),
             button("Use these", "Learn from the layers as set here.", self.finish),
         )

@@ -86,6 +86,7 @@ class TrainTab(QWidget):
 
     def _begin(self, method: Method, job: Any) -> None:
         self.form.notices.clear()
+        self.form.places.clear()
         self.form.footer.last_run.hide()
         self.page.begin(_HEADINGS[method])
         self._show_run()

@@ -1,0 +1,179 @@
+"""What to apply, to what, and how."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
+
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.data.layers import source_from_channels
+from napari_metal_trainer.widget.apply import work
+from napari_metal_trainer.widget.apply.choosers import ImageChooser, ModelChooser
+from napari_metal_trainer.widget.parts import Message, PathPicker, column, tip
+from napari_metal_trainer.widget.tasks import Task
+from napari_metal_trainer.widget.train.controls import Card, Option, Rows, Selector, link, reveal
+from napari_metal_trainer.widget.train.fields import Field, parsed
+from napari_metal_trainer.widget.train.watching import LayerWatcher
+
+FIELDS = {
+    "axes": Field("Axes", "What each axis is, as in TZYX or ZCYX.", unset="as the image says"),
+    "voxel_size_um": Field("Voxel, µm", "Z, Y, X.", per_axis=True, unset="as the image says"),
+    "threshold": Field("Threshold", "Between 0 and 1. A lower one finds more nuclei.", unset="the model's own"),
+    "memory_limit_gb": Field("Memory, GB", "Never use more memory than this.", unset="what is free"),
+}  # fmt: skip
+DEVICES: list[Option] = [("Auto", "auto"), ("GPU", "gpu"), ("CPU", "cpu")]
+
+
+class Form(QWidget):
+    """Every change leads to `check`, whose outlook is then drawn."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.outlook = work.Outlook()
+        self._suggested: Path | None = None
+        self.task = Task(self, "Reading the images")
+        self.watcher = LayerWatcher(viewer, self)
+        self.models, self.images = ModelChooser(self), ImageChooser(viewer, self)
+        self.model_hint, self.image_hint = Message(level="hint"), Message(level="hint")
+        self.channel = Selector("The channel that the model is applied to.", self.check)
+        self.channel.offer([("As in training", None)])
+        self.out = PathPicker("The folder that gets one result for each image.")
+        self.rescale = QCheckBox("Rescale to the model's voxel size")
+        self.rescale.setToolTip(tip("The result still has the image's own size."))
+        self.warning = Card("", "warning")
+        self.warning.append(self.rescale)
+        self.more = link("▸ Advanced", "Axes, voxel size, device and memory.", self._unfold)
+        self.device = Selector("Auto takes the GPU, and the CPU if the GPU fails.")
+        self.device.offer(DEVICES)
+        self.edits = {name: _edit(field) for name, field in FIELDS.items()}
+        self._lay_out()
+        self._connect()
+        self._show(self.outlook)
+
+    @property
+    def to_files(self) -> bool:
+        return isinstance(self.images.chosen, Path)
+
+    def request(self) -> work.Request | None:
+        """None while the model or the images are missing. Raises InputError."""
+        model, chosen = self.models.path, self.images.chosen
+        if model is None or chosen is None:
+            return None
+        options = {name: parsed(FIELDS[name], edit.text()) for name, edit in self.edits.items()}
+        options |= {"channels": self.channel.value, "device": self.device.value}
+        options |= {"rescale": self.rescale.isChecked()}
+        images = chosen if isinstance(chosen, Path) else source_from_channels(chosen)
+        return work.Request(model, images, self.out.path, options)
+
+    def check(self, *_: object) -> None:
+        try:
+            if request := self.request():
+                self.task.call(partial(work.look, request))
+                return self.changed.emit()
+            problem = ""
+        except InputError as error:
+            problem = str(error)
+        self.task.abandon()
+        self._fail(problem)
+
+    def _lay_out(self) -> None:
+        rows, self._advanced = Rows(), Rows(80)
+        rows.add("Model", self.models.selector.native, self.models.browse)
+        rows.add("", self.model_hint)
+        rows.add("Images", self.images.selector.native, self.images.browse)
+        rows.add("", self.image_hint)
+        self._channel_row = rows.add("Channel", self.channel.native)
+        self._out_row = rows.add("Save in", self.out)
+        self._edit_rows = {n: self._advanced.add(FIELDS[n].title, e) for n, e in self.edits.items()}
+        self._advanced.add("Device", self.device.native)
+        column(self, rows, self.warning, self.more, self._advanced)
+        self._advanced.hide()
+
+    def _connect(self) -> None:
+        self.task.succeeded.connect(self._show)
+        self.task.failed.connect(self._fail)
+        self.models.changed.connect(self._new_model)
+        self.images.changed.connect(self._new_images)
+        self.watcher.listed.connect(self.images.follow_layers)
+        self.watcher.edited.connect(self._layer_edited)
+        self.out.changed.connect(self.check)
+        self.rescale.clicked.connect(self._draw_warning)
+        for edit in self.edits.values():
+            edit.editingFinished.connect(partial(self._typed, edit))
+
+    def _typed(self, edit: QLineEdit) -> None:
+        if edit.isModified():  # merely leaving it must not disable the button that is clicked
+            edit.setModified(False)
+            self.check()
+
+    def _layer_edited(self, layer: Any) -> None:
+        if isinstance(self.images.chosen, tuple) and layer in self.images.chosen:
+            self.check()
+
+    def _new_model(self) -> None:
+        self.edits["threshold"].clear()
+        self._start_afresh()
+
+    def _new_images(self) -> None:
+        self.edits["axes"].clear()
+        self.edits["voxel_size_um"].clear()
+        if isinstance(path := self.images.chosen, Path) and self.out.path in (None, self._suggested):
+            self._suggested = path.parent / (f"{path.name}_results" if path.is_dir() else "results")
+            self.out.set_path(self._suggested)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.channel.offer([("As in training", None)])
+        self.rescale.setChecked(False)
+        self.check()
+
+    def _unfold(self) -> None:
+        self._advanced.setVisible(unfolded := self._advanced.isHidden())
+        self.more.setText("▾ Advanced" if unfolded else "▸ Advanced")
+
+    def _fail(self, problem: str) -> None:
+        self._show(work.Outlook(problem=problem))
+
+    def _show(self, outlook: work.Outlook) -> None:
+        self.outlook, model = outlook, outlook.model
+        self.model_hint.say(work.model_text(model) if model else "")
+        self.image_hint.say(outlook.summary)
+        reveal(self._out_row, self.to_files)
+        reveal(self._edit_rows["threshold"], not model or model.thresholds is not None)
+        self._offer_channels()
+        self._draw_warning()
+        self.changed.emit()
+        if model:
+            self.images.expect_channels((model.card and model.card.source_channels) or model.network.channels)
+
+    def _offer_channels(self) -> None:
+        model, stack, scene = self.outlook.model, self.outlook.stack, self.outlook.scene
+        count = stack.channels if stack and model and model.network.channels == 1 else 0
+        if stack and count > 1:
+            names = [*stack.channel_names, *(f"Channel {n}" for n in range(len(stack.channel_names), count))]
+            options: list[Option] = [(names[n], (n,)) for n in range(count)]
+            chosen = scene.samples[0].channels if scene else None
+            self.channel.offer([("Choose one", None)] * (scene is None) + options, chosen)
+        elif stack:
+            self.channel.offer([("As in training", None)])
+        reveal(self._channel_row, count > 1)
+
+    def _draw_warning(self) -> None:
+        model, scene = self.outlook.model, self.outlook.scene
+        offer = bool(model and model.thresholds and scene and scene.zoom)
+        if scene and not offer:
+            self.rescale.setChecked(False)
+        text = " ".join(scene.warnings) if scene else ""
+        self.warning.say(text, "info" if self.rescale.isChecked() else "warning")
+        self.warning.setVisible(bool(text))
+        self.rescale.setVisible(offer)
+
+
+def _edit(field: Field) -> QLineEdit:
+    edit = QLineEdit(placeholderText=field.unset)
+    edit.setToolTip(tip(field.tooltip))
+    return edit

@@ -1,0 +1,143 @@
+"""Applies a model to a layer, a file or a folder."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QWidget
+
+from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.events import Event, Fallback, Notice
+from napari_metal_trainer.core.words import count_text
+from napari_metal_trainer.results.applying.files import Applied
+from napari_metal_trainer.results.applying.inputs import Scene
+from napari_metal_trainer.results.applying.targets import OUTDATED
+from napari_metal_trainer.supervisor.environment import engine_ready
+from napari_metal_trainer.widget.apply import work
+from napari_metal_trainer.widget.apply.form import Form
+from napari_metal_trainer.widget.apply.placing import add_result
+from napari_metal_trainer.widget.parts import Level, Message, ProgressRow, button, column
+from napari_metal_trainer.widget.state import DockState
+from napari_metal_trainer.widget.tasks import Task
+from napari_metal_trainer.widget.train.controls import Card, Cards, link
+from napari_metal_trainer.widget.train.machine import EngineCard
+
+CARDS_KEPT = 6
+FAILURES_LISTED = 30
+
+
+class ApplyTab(QWidget):
+    def __init__(self, state: DockState) -> None:
+        super().__init__()
+        self._viewer = state.viewer
+        self._finish: Callable[[Any], None] = lambda result: None
+        self.task = Task(self, "Applying the model")
+        self.engine = EngineCard()
+        self.form = Form(state.viewer)
+        self.guide = Message(level="hint")
+        self.button = button("Apply", "Run the model on the images.", self.apply, primary=True)
+        self.progress = ProgressRow(self.task, tooltip="Stop. Finished files are kept.")
+        self.outcome = Cards()
+        parts = (self.engine, self.form, self.guide, self.button, self.progress, self.outcome)
+        column(self, *parts, margin=6).addStretch()
+        self._connect(state)
+        self._take_run(state.current_run)
+        self.form.images.follow_layers()
+        self._draw()
+
+    def apply(self, overwrite: bool = False) -> None:
+        request, chosen = self.form.request(), self.form.images.chosen
+        if request is None or self._obstacle():
+            return
+        self.outcome.clear()
+        if isinstance(chosen, tuple):
+            self._finish = partial(self._show_layer, chosen[0])
+            self.task.start(partial(work.apply_to_layer, request))
+        else:
+            self._finish = partial(self._show_files, request.out)
+            self.task.start(partial(work.apply_to_folder, request, overwrite))
+
+    def showEvent(self, event: Any) -> None:
+        self.form.models.refresh()
+        if self.engine.missing and engine_ready():  # it was set up in the Train tab
+            self.engine.missing = False
+            self.engine.hide()
+            self._draw()
+
+    def _connect(self, state: DockState) -> None:
+        state.apply_requested.connect(self._take_run)
+        state.run_changed.connect(self._take_run)
+        state.closed.connect(self.form.watcher.close)
+        self.form.changed.connect(self._draw)
+        self.engine.ready.connect(self._draw)
+        self.task.busy_changed.connect(self._draw)
+        self.task.reported.connect(self._hear)
+        self.task.succeeded.connect(lambda result: self._finish(result))
+        self.task.failed.connect(partial(self._say, level="error"))
+        self.task.cancelled.connect(self._cancelled)
+
+    def _take_run(self, run: Run | None) -> None:
+        if run is not None and run.has_model and not self.task.busy:
+            self.form.models.choose(run.path)
+            self.form.models.refresh()
+
+    def _obstacle(self) -> tuple[str, Level] | None:
+        form = self.form
+        obstacles: list[tuple[object, str, Level]] = [
+            (not form.models.path, "Train a model first, or open a model folder.", "hint"),
+            (not form.images.chosen, "Open an image in napari, or choose files.", "hint"),
+            (form.task.busy, "Reading the images…", "hint"),
+            (form.outlook.problem, form.outlook.problem, "error"),
+            (form.to_files and not form.out.path, "Choose a folder for the results.", "hint"),
+            (self.engine.missing, "Set up the engine first.", "hint"),
+        ]
+        return next(((text, level) for applies, text, level in obstacles if applies), None)
+
+    def _draw(self) -> None:
+        busy, obstacle, files = self.task.busy, self._obstacle(), self.form.outlook.files
+        self.form.setEnabled(not busy)
+        self.guide.say(*(obstacle if obstacle and not busy else ("", "hint")))
+        self.button.setText(f"Apply to {count_text(files, 'file')}" if files else "Apply")
+        self.button.setEnabled(obstacle is None)
+        self.button.setVisible(not busy)
+
+    def _hear(self, event: Event) -> None:
+        scene = self.form.outlook.scene
+        if isinstance(event, Fallback | Notice) and not (scene and event.message in scene.warnings):
+            self._say(event.message, "warning")
+
+    def _cancelled(self) -> None:
+        kept = " Finished files are kept; apply again to do the rest." * self.form.to_files
+        self._say(f"Cancelled.{kept}", "info")
+
+    def _show_layer(self, layer: Any, done: tuple[Scene, Array]) -> None:
+        scene, result = done
+        added = add_result(self._viewer, layer, scene, result)
+        found = ""
+        if result.dtype.kind == "i" and scene.stack.size("T") == 1:
+            found = f"{count_text(int(result.max()), 'nucleus', 'nuclei')} found. "
+        self._say(f"{found}The result is the new layer “{added.name}”.", "success")
+
+    def _show_files(self, out: Path, applied: Applied) -> None:
+        # The list below takes the place of the cards that announced each failure.
+        reasons = list(applied.failed.values())
+        for card in self.outcome.cards:
+            card.setHidden(card.message.text().endswith(tuple(reasons)))
+        url = QUrl.fromLocalFile(str(out.absolute()))
+        actions = [link("Open folder", str(out), lambda: QDesktopServices.openUrl(url))]
+        if any(reason.endswith(OUTDATED) for reason in reasons):
+            again = partial(self.apply, overwrite=True)
+            actions.append(link("Overwrite", "Replace the earlier results.", again))
+        self.outcome.add(Card(str(applied), "warning" if reasons else "success", *actions))
+        if reasons:
+            lines = [f"{path.name}: {why}" for path, why in applied.failed.items()]
+            rest = len(lines) - FAILURES_LISTED
+            lines[FAILURES_LISTED:] = [f"… and {rest:,} more."] * (rest > 0)
+            self.outcome.add(Card("\n\n".join(lines), "error"))
+
+    def _say(self, text: str, level: Level) -> None:
+        self.outcome.add(Card(text, level), keep=CARDS_KEPT)

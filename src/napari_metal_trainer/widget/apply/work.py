@@ -1,0 +1,105 @@
+"""What the Apply tab does in its worker threads. Nothing here touches a widget or a layer."""
+
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from napari_metal_trainer.api.predicting import (
+    model_and_options,
+    only_scene,
+    predict,
+    predict_image,
+)
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.events import Listener
+from napari_metal_trainer.core.predict_job import ApplyOptions
+from napari_metal_trainer.core.words import count_text
+from napari_metal_trainer.data.opening import as_sources, listed
+from napari_metal_trainer.data.reading import open_samples
+from napari_metal_trainer.data.sources import Source
+from napari_metal_trainer.data.stacks import Stack
+from napari_metal_trainer.data.summaries import image_summary, voxel_text
+from napari_metal_trainer.results.applying.files import Applied
+from napari_metal_trainer.results.applying.inputs import Scene, open_scenes
+from napari_metal_trainer.results.applying.targets import list_targets
+from napari_metal_trainer.results.models import Model
+
+FILES_TRIED = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Path
+    images: Source | Path
+    out: Path | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What is known before anything is applied. Of a folder, one file stands for all."""
+
+    model: Model | None = None
+    stack: Stack | None = None
+    scene: Scene | None = None
+    summary: str = ""
+    files: int = 0
+    problem: str = ""
+
+
+def look(request: Request) -> Outlook:
+    seen = Outlook()
+    try:
+        # Without rescaling, so that it can be offered and taken back whatever its outcome.
+        model, options = model_and_options(request.model, request.options | {"rescale": False})
+        seen = Outlook(model)
+        sources = listed(as_sources(request.images), files_are_planes=False)
+        source = _first_usable(sources, model, options)
+        samples = open_samples(source, options.replace(channels=None))
+        summary = image_summary(samples)
+        if len(sources) > 1:
+            summary = f"{count_text(len(sources), 'file')}. {samples[0].stack.name}: {summary}"
+        files = len(sources) * isinstance(request.images, Path)
+        seen = Outlook(model, samples[0].stack, None, summary, files)
+        scene = open_scenes(source, model, options)[0]
+        seen = replace(seen, scene=scene)
+        if files and request.out:
+            list_targets(request.images, request.out.absolute(), options)
+    except InputError as error:
+        return replace(seen, problem=str(error))
+    return seen
+
+
+def _first_usable(sources: list[Source], model: Model, options: ApplyOptions) -> Source:
+    """One bad file must not keep a folder from being started."""
+    for source in sources[:FILES_TRIED]:
+        with suppress(InputError):
+            open_scenes(source, model, options)
+            return source
+    return sources[0]
+
+
+def model_text(model: Model) -> str:
+    network, size = model.network, model.card and model.card.voxel_size_um
+    parts = ["Segments nuclei" if network.method == "stardist" else "Denoises", f"{network.ndim}D"]
+    parts += [count_text(network.channels, "channel")] * (network.channels > 1)
+    return ", ".join([*parts, voxel_text(size)] if size else parts)
+
+
+def apply_to_layer(
+    request: Request, on_event: Listener, stop: threading.Event
+) -> tuple[Scene, Array]:
+    scene = only_scene(request.images, *model_and_options(request.model, request.options))
+    how = request.options | {"on_event": on_event, "stop": stop}
+    return scene, predict_image(request.model, request.images, **how)
+
+
+def apply_to_folder(
+    request: Request, overwrite: bool, on_event: Listener, stop: threading.Event
+) -> Applied:
+    assert request.out is not None
+    how = request.options | {"on_event": on_event, "stop": stop, "overwrite": overwrite}
+    return predict(request.model, request.images, out=request.out, **how)

@@ -1,0 +1,74 @@
+"""A failing GPU, and a worker that is killed."""
+
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import tifffile
+
+import napari_metal_trainer as nmt
+from napari_metal_trainer.core.events import ignore
+from napari_metal_trainer.core.hardware import Device, Probe
+from napari_metal_trainer.supervisor import hardware
+from napari_metal_trainer.supervisor.environment import PYTHON_VARIABLE
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in interpreter is a shell script")
+def test_a_failing_gpu_gives_way_to_smaller_tiles_and_then_the_cpu(
+    n2v_run, noisy, library, tmp_path, monkeypatch
+):
+    python, script = tmp_path / "python", Path(__file__).with_name("faulty_gpu.py")
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -u "{script}" "$@"\n')
+    python.chmod(0o755)
+    monkeypatch.setenv(PYTHON_VARIABLE, str(python))
+    found = Probe(gpus=[Device(kind="metal", name="Stand-in GPU")], onednn=True, versions={})
+    monkeypatch.setattr(hardware, "probe", lambda stop: found)
+    events = []
+    result = n2v_run.predict(np.stack([noisy, noisy]), on_event=events.append)
+    first, smaller, last = (event.attempt for event in events if event.event == "started")
+    assert (first.device.kind, first.layout) == ("metal", "folded")
+    assert smaller.device.is_gpu
+    assert np.prod(smaller.patch) < np.prod(first.patch)
+    assert (last.device.kind, last.layout) == ("cpu", "native")
+    assert [e.kind for e in events if e.event == "fallback"] == ["memory", "wrong_numbers"]
+    (placement,) = [event for event in events if event.event == "placement"]
+    assert placement.on_gpu == placement.convolutions > 0
+    np.testing.assert_allclose(result, [np.load(library / "n2v_run.npy")] * 2, atol=0.01)
+
+
+def test_a_cluster_finishes_although_a_worker_is_killed(n2v_run, noisy, library, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    images, out = tmp_path / "images", tmp_path / "out"
+    images.mkdir()
+    for name in "ab":
+        tifffile.imwrite(images / f"{name}.tif", noisy)
+    (images / "bad.tif").write_bytes(b"not an image")
+    killed, over = [], threading.Event()
+
+    def kill_a_busy_worker(pids):
+        while not killed and not over.wait(0.02):
+            busy = [worker for worker in map(psutil.Process, pids) if worker.children()]
+            if busy and list(out.glob(".*/*/0_task.json")):
+                busy[0].kill()
+                killed.append(busy[0])
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=2, **local) as cluster:
+        pids = [nanny.pid for nanny in cluster.workers.values()]
+        killer = threading.Thread(target=kill_a_busy_worker, args=[pids])
+        killer.start()
+        try:
+            options = {"scheduler": cluster.scheduler_address, "device": "cpu", "threads": 1}
+            applied = nmt.predict(n2v_run, images, out=out, on_event=ignore, **options)
+        finally:
+            over.set()
+            killer.join()
+        again = nmt.predict(n2v_run, images, out=out, on_event=ignore, **options)
+    assert killed
+    assert applied.written == again.skipped == sorted(out.iterdir()) == [out / "a.tif", out / "b.tif"]
+    assert list(applied.failed) == [images / "bad.tif"]
+    for path in applied.written:
+        np.testing.assert_allclose(tifffile.imread(path), np.load(library / "n2v_run.npy"), atol=0.01)
