@@ -132,9 +132,8 @@ def soak(folder: Path, runs: int, faults: int, seed: int, threads: int | None) -
     slowest = max(figures.freezes, default=0)
     print(f"{dict(figures.faults)}, {figures.torn_checkpoints} of them inside a checkpoint write")
     print(f"runs lost: {lost}; orphans: {orphans}")
-    print(
-        f"most training redone: {max(figures.redone):.1f} s; slowest to notice a freeze: {slowest:.0f} s"
-    )
+    print(f"most training redone: {max(figures.redone):.1f} s")
+    print(f"slowest to notice a freeze: {slowest:.0f} s")
     return not lost and not orphans and max(figures.redone) <= 30 and slowest <= 60
 
 

@@ -78,7 +78,8 @@ def main() -> None:
         print(json.dumps(time_layouts(args.child, args.seconds)))
         return
     print(
-        "| network, batch | oneDNN | stock | native | folded | stock ÷ folded | best GFLOP/s | matrix product |"
+        "| network, batch | oneDNN | stock | native | folded "
+        "| stock ÷ folded | best GFLOP/s | matrix product |"
     )
     for row in (list(ROWS)[index] for index in args.rows):
         for onednn in ("on", "off"):

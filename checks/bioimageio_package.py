@@ -17,8 +17,8 @@ import numpy as np
 from uv import find_uv_bin
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.settings import Settings
 from napari_metal_trainer.data.simulated import (
     simulated_noisy_stack,

@@ -48,7 +48,10 @@ model.keras_model.get_layer("dist").bias.assign(np.full(16, 5.0, np.float32))
 plane = normalize(nuclei[10], 1, 99.8)
 thresholds = {"prob": float(np.percentile(model.predict(plane)[0], 90)), "nms": 0.35}
 save_json(thresholds, str(saved(model).logdir / "thresholds.json"))
-np.save(folder / "stardist2d.npy", StarDist2D(None, "stardist2d", str(folder)).predict_instances(plane)[0])
+np.save(
+    folder / "stardist2d.npy",
+    StarDist2D(None, "stardist2d", str(folder)).predict_instances(plane)[0],
+)
 
 rays = Rays_GoldenSpiral(16, anisotropy=(2, 1, 1))
 common = {"rays": rays, "anisotropy": (2, 1, 1), "grid": (1, 2, 2)}

@@ -68,7 +68,11 @@ def test_a_cluster_finishes_although_a_worker_is_killed(n2v_run, noisy, library,
             killer.join()
         again = nmt.predict(n2v_run, images, out=out, on_event=ignore, **options)
     assert killed
-    assert applied.written == again.skipped == sorted(out.iterdir()) == [out / "a.tif", out / "b.tif"]
+    assert (
+        applied.written == again.skipped == sorted(out.iterdir()) == [out / "a.tif", out / "b.tif"]
+    )
     assert list(applied.failed) == [images / "bad.tif"]
     for path in applied.written:
-        np.testing.assert_allclose(tifffile.imread(path), np.load(library / "n2v_run.npy"), atol=0.01)
+        np.testing.assert_allclose(
+            tifffile.imread(path), np.load(library / "n2v_run.npy"), atol=0.01
+        )

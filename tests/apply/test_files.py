@@ -62,7 +62,10 @@ def test_calibration_is_kept_and_another_voxel_size_is_pointed_out(job):
 
 
 def test_the_table_describes_the_labels(job):
-    rows, objects = table(job.out / "a µ.csv"), regionprops(tifffile.imread(job.out / "a µ.tif"), job.stack)
+    rows, objects = (
+        table(job.out / "a µ.csv"),
+        regionprops(tifffile.imread(job.out / "a µ.tif"), job.stack),
+    )
     assert len(rows) == len(objects) > 5
     for row, found in zip(rows, objects, strict=True):
         assert int(row["label"]) == found.label
@@ -83,7 +86,14 @@ def test_scenes_and_time_points_are_kept(job):
 
 
 def test_a_rerun_skips_what_is_finished(job, stardist_run, capsys):
-    command = ["predict", str(stardist_run.path), "--images", str(job.images), "--out", str(job.out)]
+    command = [
+        "predict",
+        str(stardist_run.path),
+        "--images",
+        str(job.images),
+        "--out",
+        str(job.out),
+    ]
     assert main(command) == 1
     printed = capsys.readouterr()
     assert "0 results written, 2 finished earlier, 2 files failed" in printed.out
@@ -128,7 +138,9 @@ def test_cancelling_leaves_nothing(job, stardist_run, tmp_path):
             stop.set()
 
     with pytest.raises(nmt.CancelledError):
-        nmt.predict(stardist_run, job.images, out=tmp_path, device="cpu", on_event=listen, stop=stop)
+        nmt.predict(
+            stardist_run, job.images, out=tmp_path, device="cpu", on_event=listen, stop=stop
+        )
     assert not list(tmp_path.iterdir())
 
 

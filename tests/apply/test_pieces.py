@@ -44,7 +44,9 @@ def test_a_volume_behaves_as_an_array(tmp_path_factory, shape, voxels, data):
     volume = Volume.create(tmp_path_factory.getbasetemp() / "volume.npy", shape, 2, np.int16)
     for value in (1, 100):
         starts = [data.draw(st.integers(0, n - 1)) for n in shape]
-        box = tuple(slice(s, data.draw(st.integers(s + 1, n))) for s, n in zip(starts, shape, strict=True))
+        box = tuple(
+            slice(s, data.draw(st.integers(s + 1, n))) for s, n in zip(starts, shape, strict=True)
+        )
         expected[box] = value + np.arange(expected[box].size).reshape(expected[box].shape)
         volume.write(box, expected[box])
         np.testing.assert_array_equal(volume.read(box), expected[box])
@@ -60,7 +62,9 @@ def stored(path, values):
 
 def test_resampling_keeps_positions(tmp_path):
     ramp = np.indices((8, 20, 30)).sum(axis=0)[..., None].astype(np.uint8)
-    result = resample(stored(tmp_path / "a.npy", ramp), tmp_path / "b.npy", (2, 1, 0.5), lambda: None)
+    result = resample(
+        stored(tmp_path / "a.npy", ramp), tmp_path / "b.npy", (2, 1, 0.5), lambda: None
+    )
     z, y, x = np.indices(result.shape)
     assert result.shape == (16, 20, 15)
     inner = np.s_[:-1, :, 1:]

@@ -25,7 +25,9 @@ def test_stardist_in_one_piece(stardist_run, wide_nuclei, library):
 
 def test_stardist_folded_and_tiled(stardist_run, wide_nuclei, library, small_tiles):
     events = []
-    labels = stardist_run.predict(wide_nuclei, device="cpu", layout="folded", on_event=events.append)
+    labels = stardist_run.predict(
+        wide_nuclei, device="cpu", layout="folded", on_event=events.append
+    )
     assert np.less(tile_of(events), wide_nuclei.shape[1:]).all()
     np.testing.assert_array_equal(labels, np.load(library / "stardist_run.npy"))
 
@@ -53,7 +55,9 @@ def test_a_foreign_2d_n2v_denoises_plane_by_plane(noisy, library):
 def test_a_foreign_2d_stardist_numbers_planes_apart(wide_nuclei, library, tmp_path, small_tiles):
     tifffile.imwrite(tmp_path / "two.tif", wide_nuclei[[10, 10]], metadata={"axes": "ZYX"})
     out, expected = tmp_path / "out", np.load(library / "stardist2d.npy")
-    nmt.predict(library / "stardist2d", tmp_path / "two.tif", out=out, device="cpu", on_event=ignore)
+    nmt.predict(
+        library / "stardist2d", tmp_path / "two.tif", out=out, device="cpu", on_event=ignore
+    )
     first, second = tifffile.imread(out / "two.tif")
     assert expected.max() > 10
     np.testing.assert_array_equal(first, expected)

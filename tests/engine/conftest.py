@@ -1,4 +1,4 @@
-"""These tests import TensorFlow, so they get a pytest process of their own: `pytest tests/engine`."""
+"""These tests import TensorFlow, so they get a process of their own: `pytest tests/engine`."""
 
 import numpy as np
 import pytest

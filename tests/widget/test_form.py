@@ -221,7 +221,10 @@ def test_several_pairs_with_channels_in_layers(user, flat):
     user.click("Use these")
     user.settle()
     assert user.form.data.image_summary.text() == "2 images, 2 channels, 2D"
-    assert [pair.labels.name for pair in user.form.picker.selection.pairs] == ["one labels", "two labels"]
+    assert [pair.labels.name for pair in user.form.picker.selection.pairs] == [
+        "one labels",
+        "two labels",
+    ]
     user.click("Copy as Python")
     names = {"viewer": user.viewer}
     exec(QApplication.clipboard().text().replace("nmt.train", "nmt.plan"), names)

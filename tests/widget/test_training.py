@@ -17,7 +17,9 @@ PLACE = {"scale": (2.0, 0.5, 0.5), "translate": (7.0, -30.0, 12.5)}
 
 
 def children():
-    return [p for p in psutil.Process().children(recursive=True) if "metal_trainer" in str(p.cmdline())]
+    return [
+        p for p in psutil.Process().children(recursive=True) if "metal_trainer" in str(p.cmdline())
+    ]
 
 
 def wait_for_a_checkpoint(user):
@@ -33,7 +35,9 @@ def voxels_under(preview, source):
         for corner in ((0, 0, 0), np.subtract(preview.data.shape, 1))
     )
     assert np.allclose([first, last], np.round([first, last]), atol=1e-4)
-    return source.data[tuple(slice(round(a), round(b) + 1) for a, b in zip(first, last, strict=True))]
+    return source.data[
+        tuple(slice(round(a), round(b) + 1) for a, b in zip(first, last, strict=True))
+    ]
 
 
 def test_segmenting_survives_a_killed_engine_and_stop_keeps_a_model(user, nuclei, tmp_path):
@@ -60,7 +64,9 @@ def test_segmenting_survives_a_killed_engine_and_stop_keeps_a_model(user, nuclei
     assert user.dock.state.layers_of(run) == ([image], [labels])
     assert len(user.page.plot.training.xData) > 1 and len(user.page.plot.held_out.xData)
     (preview,) = user.page.preview.layers
-    assert np.allclose(voxels_under(preview, image), user.page.preview.picture.image[..., 0], atol=1)
+    assert np.allclose(
+        voxels_under(preview, image), user.page.preview.picture.image[..., 0], atol=1
+    )
     assert not children()
 
     # Review asks for another round, on the same layers.
@@ -74,8 +80,12 @@ def test_segmenting_survives_a_killed_engine_and_stop_keeps_a_model(user, nuclei
     assert user.dock.state.layers_of(run) is None
 
 
-def test_denoising_after_an_error_finishes_with_a_preview_over_its_source(user, noisy_stack, tmp_path):
-    source = user.viewer.add_image(noisy_stack[0], contrast_limits=(50, 700), colormap="magma", **PLACE)
+def test_denoising_after_an_error_finishes_with_a_preview_over_its_source(
+    user, noisy_stack, tmp_path
+):
+    source = user.viewer.add_image(
+        noisy_stack[0], contrast_limits=(50, 700), colormap="magma", **PLACE
+    )
     user.click("Denoise")
     user.form.advanced.toggle.click()
     (tmp_path / "file").touch()

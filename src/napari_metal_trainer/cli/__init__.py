@@ -8,7 +8,18 @@ from importlib import import_module
 from napari_metal_trainer.core.errors import CancelledError, InputError, TrainerError
 
 # Each is a module here, with `add_arguments(parser)`, `run(args)` and its help as docstring.
-COMMANDS = ("demo", "inspect", "plan", "train", "resume", "review", "export", "predict", "doctor", "setup")
+COMMANDS = (
+    "demo",
+    "inspect",
+    "plan",
+    "train",
+    "resume",
+    "review",
+    "export",
+    "predict",
+    "doctor",
+    "setup",
+)
 FAILED, BAD_INPUT, STOPPED = 1, 2, 130
 
 

@@ -109,7 +109,7 @@ def _tags(thresholds: Thresholds | None) -> list[str]:
 
 
 def _axes(network: Network, card: ModelCard, sizes: list[Node], channels: list[str]) -> list[Node]:
-    space = [
+    space: list[Node] = [
         {"type": "space", "id": name, "size": size}
         for name, size in zip(_names(network), sizes, strict=True)
     ]

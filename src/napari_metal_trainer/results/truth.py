@@ -125,7 +125,7 @@ def _read(truth: Sample, crop: Crop, held_out: HeldOut) -> Array:
 
 
 def _flat(images: Sequence[Array]) -> Array:
-    return np.concatenate([image.ravel() for image in images]).astype(np.float64)
+    return np.asarray(np.concatenate([image.ravel() for image in images]), np.float64)
 
 
 def _psnr(images: Sequence[Array], clean: Sequence[Array], peak: float) -> float:

@@ -22,10 +22,9 @@ BOOT = Path(__file__).parents[1] / "engine" / "boot.py"
 GUARDIAN = Path(__file__).with_name("guardian.py")
 KILL_SECONDS = 10
 # Out of reach of Ctrl-C, which stardist would swallow along with its result.
+APART: dict[str, Any]
 if sys.platform == "win32":
-    APART: dict[str, Any] = {
-        "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
-    }
+    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
 else:
     APART = {"process_group": 0}
 

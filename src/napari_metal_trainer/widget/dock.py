@@ -30,7 +30,8 @@ class TrainerDock(QWidget):
         self.viewer = self.state.viewer
         self._built: dict[str, Any] = {}
         self._pages = {name: _page() for name in TABS}
-        self.tabs = QTabWidget(objectName="metal_trainer_tabs")
+        self.tabs = QTabWidget()
+        self.tabs.setObjectName("metal_trainer_tabs")
         bar = self.tabs.tabBar()
         assert bar is not None
         bar.setObjectName("metal_trainer_bar")

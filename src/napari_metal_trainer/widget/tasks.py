@@ -45,7 +45,7 @@ class Task(QObject):
         self._timer = QTimer(self, interval=POLL_MS)
         self._timer.timeout.connect(self._deliver)
         jobs = self._jobs
-        self.destroyed.connect(lambda: [job.stop.set() for job in jobs])
+        self.destroyed.connect(lambda: _stop(jobs))
 
     @property
     def busy(self) -> bool:
@@ -71,8 +71,7 @@ class Task(QObject):
 
     def stop(self) -> None:
         """Ask the job to end. Its outcome is still delivered."""
-        for job in self._jobs:
-            job.stop.set()
+        _stop(self._jobs)
 
     def abandon(self) -> None:
         """Ask the job to end, and hear no more of it."""
@@ -165,11 +164,15 @@ class _Worker(FunctionWorker):  # type: ignore[misc]
 _running: set[_Job] = set()
 
 
+def _stop(jobs: Iterable[_Job]) -> None:
+    for job in jobs:
+        job.stop.set()
+
+
 @atexit.register
 def stop_everything() -> None:
     """Returns once every job has ended, so that a stopped run has saved its model."""
     jobs = list(_running)
-    for job in jobs:
-        job.stop.set()
+    _stop(jobs)
     for job in jobs:
         job.done.wait(EXIT_SECONDS)

@@ -67,7 +67,9 @@ class ImageChooser(QObject):
         self.chosen: Path | tuple[Any, ...] | None = None
         """A file or folder, or the layers that are the channels of one image."""
         self.selector = Selector("The layer, file or folder to apply the model to.", self.choose)
-        self.browse = button("Files…", "Apply the model to a folder or a file, and save the results.")
+        self.browse = button(
+            "Files…", "Apply the model to a folder or a file, and save the results."
+        )
         menu = QMenu(self.browse)
         menu.addAction("A folder…", lambda: self._browse("folder"))
         menu.addAction("One file…", lambda: self._browse("file"))

@@ -20,9 +20,13 @@ from napari_metal_trainer.widget.train.watching import LayerWatcher
 FIELDS = {
     "axes": Field("Axes", "What each axis is, as in TZYX or ZCYX.", unset="as the image says"),
     "voxel_size_um": Field("Voxel, µm", "Z, Y, X.", per_axis=True, unset="as the image says"),
-    "threshold": Field("Threshold", "Between 0 and 1. A lower one finds more nuclei.", unset="the model's own"),
-    "memory_limit_gb": Field("Memory, GB", "Never use more memory than this.", unset="what is free"),
-}  # fmt: skip
+    "threshold": Field(
+        "Threshold", "Between 0 and 1. A lower one finds more nuclei.", unset="the model's own"
+    ),
+    "memory_limit_gb": Field(
+        "Memory, GB", "Never use more memory than this.", unset="what is free"
+    ),
+}
 DEVICES: list[Option] = [("Auto", "auto"), ("GPU", "gpu"), ("CPU", "cpu")]
 
 
@@ -73,7 +77,8 @@ class Form(QWidget):
         try:
             if request := self.request():
                 self.task.call(partial(work.look, request))
-                return self.changed.emit()
+                self.changed.emit()
+                return
             problem = ""
         except InputError as error:
             problem = str(error)
@@ -121,7 +126,10 @@ class Form(QWidget):
     def _new_images(self) -> None:
         self.edits["axes"].clear()
         self.edits["voxel_size_um"].clear()
-        if isinstance(path := self.images.chosen, Path) and self.out.path in (None, self._suggested):
+        if isinstance(path := self.images.chosen, Path) and self.out.path in (
+            None,
+            self._suggested,
+        ):
             self._suggested = path.parent / (f"{path.name}_results" if path.is_dir() else "results")
             self.out.set_path(self._suggested)
         self._start_afresh()
@@ -148,13 +156,18 @@ class Form(QWidget):
         self._draw_warning()
         self.changed.emit()
         if model:
-            self.images.expect_channels((model.card and model.card.source_channels) or model.network.channels)
+            self.images.expect_channels(
+                (model.card and model.card.source_channels) or model.network.channels
+            )
 
     def _offer_channels(self) -> None:
         model, stack, scene = self.outlook.model, self.outlook.stack, self.outlook.scene
         count = stack.channels if stack and model and model.network.channels == 1 else 0
         if stack and count > 1:
-            names = [*stack.channel_names, *(f"Channel {n}" for n in range(len(stack.channel_names), count))]
+            names = [
+                *stack.channel_names,
+                *(f"Channel {n}" for n in range(len(stack.channel_names), count)),
+            ]
             options: list[Option] = [(names[n], (n,)) for n in range(count)]
             chosen = scene.samples[0].channels if scene else None
             self.channel.offer([("Choose one", None)] * (scene is None) + options, chosen)

@@ -58,6 +58,7 @@ class ApplyTab(QWidget):
             self._finish = partial(self._show_layer, chosen[0])
             self.task.start(partial(work.apply_to_layer, request))
         else:
+            assert request.out is not None
             self._finish = partial(self._show_files, request.out)
             self.task.start(partial(work.apply_to_folder, request, overwrite))
 

@@ -93,7 +93,7 @@ def apply_to_layer(
     request: Request, on_event: Listener, stop: threading.Event
 ) -> tuple[Scene, Array]:
     scene = only_scene(request.images, *model_and_options(request.model, request.options))
-    how = request.options | {"on_event": on_event, "stop": stop}
+    how: dict[str, Any] = request.options | {"on_event": on_event, "stop": stop}
     return scene, predict_image(request.model, request.images, **how)
 
 
@@ -101,5 +101,5 @@ def apply_to_folder(
     request: Request, overwrite: bool, on_event: Listener, stop: threading.Event
 ) -> Applied:
     assert request.out is not None
-    how = request.options | {"on_event": on_event, "stop": stop, "overwrite": overwrite}
-    return predict(request.model, request.images, out=request.out, **how)
+    how: dict[str, Any] = request.options | {"on_event": on_event, "stop": stop}
+    return predict(request.model, request.images, out=request.out, overwrite=overwrite, **how)

@@ -181,7 +181,8 @@ class ReviewTab(QWidget):
         own = own_pairs(self._state, opened.run)
         filled = self.corrector.filled() if opened.record.plan.method == "stardist" else []
         if not (own or filled):
-            return self._state.retrain_requested.emit(opened.run)
+            self._state.retrain_requested.emit(opened.run)
+            return
         try:
             prepare_training(self._state.viewer, self._dock.tab("Train").form, opened, own, filled)
         except InputError as error:

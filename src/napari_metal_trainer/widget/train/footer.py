@@ -28,14 +28,18 @@ class Footer(QWidget):
         self._sampling.failed.connect(form.notices.complain)
         self.guide = Message(level="info")
         self.sample = button(
-            "Try it on a sample", "Open simulated images to try the plugin on.", self._open_sample,
+            "Try it on a sample",
+            "Open simulated images to try the plugin on.",
+            self._open_sample,
             primary=True,
-        )  # fmt: skip
+        )
         self._sampling.busy_changed.connect(self.sample.setDisabled)
         self.new_labels = button(
-            "Start labelling", "Add an empty Labels layer, ready to paint in.", form.data.add_labels,
+            "Start labelling",
+            "Add an empty Labels layer, ready to paint in.",
+            form.data.add_labels,
             primary=True,
-        )  # fmt: skip
+        )
         self.train = button("Train", _TRAIN_TIP, form.train_requested.emit, primary=True)
         self.doctor = link(
             "Check this machine",

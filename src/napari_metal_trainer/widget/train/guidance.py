@@ -81,7 +81,8 @@ def _ask_for_labels(selection: Selection) -> Guide:
         return Guide("Choose the folder with the labels. It may be the images' own folder.")
     name = next(pair.images[0].name for pair in selection.pairs if pair.labels is None)
     text = (
-        f"The model learns from nuclei that you label. Choose the labels of {name}, or start labelling."
+        "The model learns from nuclei that you label. "
+        f"Choose the labels of {name}, or start labelling."
     )
     return Guide(text, action="new_labels")
 

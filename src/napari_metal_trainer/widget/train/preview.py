@@ -60,7 +60,8 @@ class PreviewLayers:
         for layer in self.layers:
             layer.visible = True
         if self._is_excerpt:
-            go_to(self._viewer, *self.layers[0].extent.world, SURROUNDINGS)
+            low, high = self.layers[0].extent.world
+            go_to(self._viewer, low, high, SURROUNDINGS)
         else:
             info = picture.dataset.samples[picture.sample]
             stop = tuple(np.add(picture.origin, picture.image.shape[:-1]))

@@ -72,7 +72,7 @@ class ReadingDialog(Dialog):
         return selectors
 
     def _add_channels(self, names: tuple[str, ...]) -> list[CheckBox]:
-        boxes = []
+        boxes: list[CheckBox] = []
         for number, name in enumerate(names if 1 < len(names) <= _MOST_CHANNELS_LISTED else ()):
             assert self._sample is not None
             box = CheckBox(value=number in self._sample.channels, text=name.replace("&", "&&"))

@@ -62,12 +62,12 @@ class RunPage(QWidget):
             task, "Stop and keep the best model", "End the training now. You can resume it later."
         )
         self.outcome = Outcome()
-        self._layout = column(self, self.heading, self.device, self._preview_row)
-        for widget in (self.advice, self.messages):
-            self._layout.addWidget(widget)
+        self._layout = column(
+            self, self.heading, self.device, self._preview_row, self.advice, self.messages
+        )
         self._layout.addStretch()
-        for widget in (self.progress, self.outcome):
-            self._layout.addWidget(widget)
+        self._layout.addWidget(self.progress)
+        self._layout.addWidget(self.outcome)
         self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS)
         self._redraw.timeout.connect(self.draw)
         task.reported.connect(self._follow)

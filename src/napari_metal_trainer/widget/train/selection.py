@@ -86,7 +86,7 @@ def _listing(codes: list[str]) -> str:
 
 def offered(viewer: Any, kind: type) -> list[Any]:
     """The layers of this kind that the user may choose."""
-    return [each for each in viewer.layers if isinstance(each, kind) and OURS not in each.metadata]
+    return [each for each in viewer.layers if OURS not in each.metadata and isinstance(each, kind)]
 
 
 def is_open(viewer: Any, layer: Any) -> bool:
