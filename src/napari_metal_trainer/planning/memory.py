@@ -17,7 +17,12 @@ from napari_metal_trainer.core.workload import (
 from napari_metal_trainer.planning.layers import Layer, layers_of
 
 FLOAT = 4
-RUNTIME = {"stardist": 700 * 10**6, "n2v": 640 * 10**6}
+# Fitted to the benchmark's `fit` half.
+RUNTIME = {"stardist": 700 * 10**6, "n2v": 600 * 10**6}
+PLAIN_KERNEL_BUFFERS = 50 * 10**6  # without oneDNN
+KEPT_SHARE = 0.8  # TensorFlow fuses some layers, and frees some outputs early
+SLACK_SHARE, MOST_SLACK = 0.3, 150 * 10**6  # the allocator holds on to small blocks only
+
 RUNTIME_PART = "TensorFlow and libraries"
 DEVICE_PARTS = (
     "weights and optimiser", "activations and gradients", "convolution workspace",
@@ -57,16 +62,17 @@ class Workload:
             for shape in self.facts.held_out_shapes
         }
         prediction = max(map(self.prediction_bytes, crops))
-        batch = self._batch_bytes(layers)
+        working, batch = max(prediction, activations + workspace), self._batch_bytes(layers)
         parts = {
-            RUNTIME_PART: RUNTIME[self.network.method],
+            RUNTIME_PART: RUNTIME[self.network.method] + PLAIN_KERNEL_BUFFERS * (not self.onednn),
             "weights and optimiser": WEIGHT_COPIES * weight_bytes(self.network),
             "activations and gradients": activations,
             "convolution workspace": workspace,
             "targets and queued batches": (PREFETCHED_BATCHES + 2) * batch,
             "held-out batches": validation_batches(batch) * batch,
             # It runs between steps, and reuses the memory that they have freed.
-            "held-out prediction": max(0, prediction - activations - workspace),
+            "held-out prediction": working - activations - workspace,
+            "freed but not returned": min(SLACK_SHARE * working, MOST_SLACK),
             "staged data": self.facts.staged_bytes
             * (self.facts.staged_bytes <= RESIDENT_DATA_BYTES),
         }
@@ -81,8 +87,8 @@ class Workload:
         )
 
     def _kept_values(self, layers: list[Layer]) -> float:
-        values = [layer.values for layer in layers]
-        return sum(values) + 2 * max(values)
+        values = [layer.values for layer in layers if layer.kind != "norm"]
+        return KEPT_SHARE * (sum(values) + 2 * max(values))
 
     def _shifted(self, layer: Layer) -> int:
         """The values in a folded convolution's shifted copies of its input."""
