@@ -34,20 +34,26 @@ CASES: dict[str, list[tuple[str, str, bool, dict[str, Any]]]] = {
         ("n2v 3D", "native", False, {}),
         ("n2v 3D", "folded", True, {"patch": (32, 64, 64), "batch": 4}),
         ("n2v 3D", "native", True, {"patch": (16, 64, 64), "batch": 8, "batch_norm": True}),
+        ("stardist 3D", "native", False, FAILURE_1),
+        ("n2v 3D", "folded", False, {}),
+        ("n2v 3D", "native", False, {"patch": (32, 64, 64), "batch": 1}),
     ],
     "check": [
         ("stardist 3D", "folded", True, {}),
         ("stardist 3D", "native", False, {}),
         ("stardist 3D", "folded", True, FAILURE_1),
-        ("stardist 3D", "native", False, FAILURE_1),
         ("stardist 3D", "native", True, {"backbone": "resnet", "patch": (32, 64, 64)}),
         ("stardist 3D", "folded", False, {"patch": (40, 80, 80), "batch": 8, "micro_batch": 4}),
         ("stardist 2D", "folded", False, {"patch": (256, 256), "batch": 8, "filters": 32}),
         ("n2v 2D", "native", True, {}),
         ("n2v 2D", "native", True, {"patch": (192, 192), "batch": 16, "variant": "n2v2"}),
-        ("n2v 3D", "folded", False, {}),
         ("n2v 3D", "folded", False, {"patch": (16, 64, 64), "batch": 8, "filters": 32}),
         ("n2v 3D", "native", True, {"patch": (32, 96, 96), "batch": 4}),
+        ("n2v 3D", "folded", True, {}),
+        ("n2v 2D", "folded", False, {}),
+        ("stardist 2D", "folded", False, {}),
+        ("stardist 3D", "native", False, {"patch": (40, 80, 80), "batch": 1}),
+        ("n2v 3D", "native", False, {"patch": (16, 64, 64), "batch": 2}),
     ],
 }
 
@@ -77,6 +83,7 @@ def measure(half: str, index: int, out: Path) -> dict[str, int]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("halves", nargs="*", default=list(CASES), help="fit, check")
+    parser.add_argument("--skip", type=int, default=0, metavar="N", help="the first N of each half")
     parser.add_argument("--keep", type=Path, help="a folder for the runs")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -85,7 +92,7 @@ def main() -> int:
         return 0
     errors = []
     for half in args.halves:
-        for index, (data, layout, onednn, changes) in enumerate(CASES[half]):
+        for index, (data, layout, onednn, changes) in list(enumerate(CASES[half]))[args.skip :]:
             with tempfile.TemporaryDirectory() as scratch:
                 out = Path(args.keep or scratch) / f"{half}-{index}"
                 command = [sys.executable, __file__, "--child", half, str(index), "--keep", out]

@@ -1,6 +1,7 @@
 """Runs one job and ends the process."""
 
 import faulthandler
+import gc
 import json
 import os
 import sys
@@ -19,6 +20,7 @@ from napari_metal_trainer.engine.health import DivergedError
 def main(folder: Path) -> None:
     channel = Channel.take_over_stdout(folder)
     faulthandler.enable()
+    gc.set_threshold(700, 10, 1000)  # full collections would walk TensorFlow's heap again and again
     status = 0
     try:
         channel.send(Result(value=_run(folder, channel)))

@@ -18,10 +18,11 @@ from napari_metal_trainer.planning.layers import Layer, layers_of
 
 FLOAT = 4
 # Fitted to the benchmark's `fit` half.
-RUNTIME = {"stardist": 700 * 10**6, "n2v": 600 * 10**6}
-PLAIN_KERNEL_BUFFERS = 50 * 10**6  # without oneDNN
-KEPT_SHARE = 0.8  # TensorFlow fuses some layers, and frees some outputs early
-SLACK_SHARE, MOST_SLACK = 0.3, 150 * 10**6  # the allocator holds on to small blocks only
+RUNTIME = {"stardist": 640 * 10**6, "n2v": 600 * 10**6}
+PLAIN_KERNEL_BUFFERS = 100 * 10**6  # without oneDNN
+UNFOLDED_COPIES = 1.5  # a layer's two gradients overlap in time, more or less
+KEPT_SHARE = 0.7  # TensorFlow fuses some layers, and frees some outputs early
+SLACK_SHARE, MOST_SLACK = 0.5, 200 * 10**6  # the allocator holds on to small blocks only
 
 RUNTIME_PART = "TensorFlow and libraries"
 DEVICE_PARTS = (
@@ -72,7 +73,7 @@ class Workload:
             "held-out batches": validation_batches(batch) * batch,
             # It runs between steps, and reuses the memory that they have freed.
             "held-out prediction": working - activations - workspace,
-            "freed but not returned": min(SLACK_SHARE * working, MOST_SLACK),
+            "freed but not returned": min(SLACK_SHARE * max(activations, prediction), MOST_SLACK),
             "staged data": self.facts.staged_bytes
             * (self.facts.staged_bytes <= RESIDENT_DATA_BYTES),
         }
@@ -103,7 +104,8 @@ class Workload:
             return micro_batch * self._shifted(layer)
         if self.onednn or self.attempt.device.is_gpu or self.network.ndim == 2:
             return micro_batch * prod(layer.shape) * (layer.in_channels + layer.channels)
-        return prod(layer.shape) * prod(layer.kernel) * layer.in_channels
+        # TensorFlow's own 3D kernels unfold a whole patch for each gradient.
+        return UNFOLDED_COPIES * prod(layer.shape) * prod(layer.kernel) * layer.in_channels
 
     def _batch_bytes(self, layers: list[Layer]) -> int:
         """The images, a target for every output value, and the weights of the loss."""
