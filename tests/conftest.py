@@ -15,6 +15,9 @@ from napari_metal_trainer.data.simulated import (
 )
 from napari_metal_trainer.supervisor.home import HOME_VARIABLE
 
+os.environ.setdefault(
+    "TF_ENABLE_ONEDNN_OPTS", "1"
+)  # where tests run TensorFlow, as the engine does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -27,7 +27,7 @@ def test_a_failing_gpu_gives_way_to_smaller_tiles_and_then_the_cpu(
     found = Probe(gpus=[Device(kind="metal", name="Stand-in GPU")], onednn=True, versions={})
     monkeypatch.setattr(hardware, "probe", lambda stop: found)
     events = []
-    result = n2v_run.predict(np.stack([noisy, noisy]), on_event=events.append)
+    result = n2v_run.predict(np.stack([noisy, noisy]), axes="TZYX", on_event=events.append)
     first, smaller, last = (event.attempt for event in events if event.event == "started")
     assert (first.device.kind, first.layout) == ("metal", "folded")
     assert smaller.device.is_gpu

@@ -35,7 +35,9 @@ def test_stardist_folded_and_tiled(stardist_run, wide_nuclei, library, small_til
 def test_n2v_tiled_over_time_points(n2v_run, noisy, library, small_tiles):
     events, holed = [], noisy.astype(np.float32)
     holed[0, 0, 0] = np.nan
-    result = n2v_run.predict(np.stack([holed, noisy]), device="cpu", on_event=events.append)
+    result = n2v_run.predict(
+        np.stack([holed, noisy]), axes="TZYX", device="cpu", on_event=events.append
+    )
     assert np.less(tile_of(events), noisy.shape[1:]).all()
     np.testing.assert_allclose(result[1], np.load(library / "n2v_run.npy"), atol=0.01)
     assert np.isfinite(result).all()
@@ -60,8 +62,10 @@ def test_a_foreign_2d_stardist_numbers_planes_apart(wide_nuclei, library, tmp_pa
     )
     first, second = tifffile.imread(out / "two.tif")
     assert expected.max() > 10
-    np.testing.assert_array_equal(first, expected)
-    np.testing.assert_array_equal(second, np.where(expected, expected + expected.max(), 0))
+    # Rounding may swap the ids of two objects of all but equal probability.
+    pairs = np.unique([first.ravel(), expected.ravel()], axis=1).T
+    assert len(pairs) == len(np.unique(first)) == len(np.unique(expected))
+    np.testing.assert_array_equal(second, np.where(first, first + first.max(), 0))
     assert (out / "two.csv").read_text().startswith("plane,label,centroid_y,centroid_x,area_pixels")
 
 

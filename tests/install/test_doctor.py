@@ -30,7 +30,7 @@ def test_both_methods_train_in_both_layouts(capsys):
     assert len(on_cpu) == 4
     for measured in on_cpu.values():
         assert measured.last_loss < measured.first_loss
-        assert measured.trial.gradient_error < 1e-3
+        assert measured.trial.agrees and measured.trial.loss_error < 1e-5
     # Seven convolutions, each with two gradients but the first; none of the earlier StarDist's.
     assert on_cpu["n2v", "native"].trial.convolutions == 20
     assert "No problems found." in report.text and "stardist 0.8.5" in report.text

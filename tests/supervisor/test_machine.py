@@ -1,8 +1,10 @@
 import ctypes
+import sys
 
 import pytest
 
 from napari_metal_trainer.supervisor import machine, macos
+from napari_metal_trainer.supervisor.process import engine_variables
 
 MB = 10**6
 VERSION_2 = {
@@ -47,3 +49,11 @@ def test_cuda_memory_follows_the_visible_devices(tmp_path, monkeypatch):
 def test_the_footprint_is_read_where_apples_header_puts_it():
     assert ctypes.sizeof(macos._ResourceUsage) == 96
     assert macos._ResourceUsage.phys_footprint.offset == 72
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="Mac builds have no oneDNN")
+def test_onednn_is_on_for_every_cpu_unless_the_user_says_no(monkeypatch):
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
+    assert engine_variables(1)["TF_ENABLE_ONEDNN_OPTS"] == "1"
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+    assert engine_variables(1)["TF_ENABLE_ONEDNN_OPTS"] == "0"

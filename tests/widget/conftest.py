@@ -9,7 +9,7 @@ from napari_metal_trainer.supervisor.hardware import probe
 from napari_metal_trainer.widget.preferences import prefer
 from napari_metal_trainer.widget.tasks import stop_everything
 
-PATIENCE_MS = 300_000
+PATIENCE_MS = 150_000
 
 
 class User:

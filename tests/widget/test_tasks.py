@@ -5,8 +5,9 @@ from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.events import Phase, Progress, Step
-from napari_metal_trainer.widget.parts import ProgressRow
+from napari_metal_trainer.widget.parts import ProgressRow, column
 from napari_metal_trainer.widget.tasks import LOG_FILE, Task, coalesced
+from napari_metal_trainer.widget.train.controls import Selector
 
 
 @pytest.fixture
@@ -74,3 +75,11 @@ def test_deleting_the_widget_stops_its_work(qtbot):
     Task(parent).start(lambda on_event, stop: stop.wait(60) and stopped.set())
     parent.deleteLater()
     qtbot.waitUntil(stopped.is_set, timeout=30_000)
+
+
+def test_a_selector_keeps_its_options_when_it_is_laid_out(qtbot):
+    picked, selector, parent = [], Selector("", lambda value: picked.append(value)), QWidget()
+    qtbot.addWidget(parent)
+    selector.offer([("same", "a"), ("same", "b"), ("other", "c")], "b")
+    column(parent, selector.native)
+    assert (selector.native.count(), selector.value, picked) == (3, "b", [])

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -17,9 +18,11 @@ PLACE = {"scale": (2.0, 0.5, 0.5), "translate": (7.0, -30.0, 12.5)}
 
 
 def children():
-    return [
-        p for p in psutil.Process().children(recursive=True) if "metal_trainer" in str(p.cmdline())
-    ]
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [child] * ("metal_trainer" in str(child.cmdline()))
+    return found
 
 
 def wait_for_a_checkpoint(user):

@@ -40,13 +40,16 @@ class Training:
         self._restore()
         self._guard = LossGuard(self._position.first_loss)
         self._schedule = self._make_schedule()
+        self._position = self._position.replace(
+            fraction=self._schedule.fraction(self._position.step)
+        )
         self._unreported: list[tuple[float, float]] = []
         self._reported = self._validated = self._saved = time.monotonic()
         self._validation_took = 0.0
         self._validated_step = self._position.best_step
 
     def run(self) -> TrainResult:
-        if not self._job.finish_only and self._schedule.fraction(self._position.step) < 1:
+        if not self._job.finish_only and self._position.fraction < 1:
             self._train()
             if self._channel.pause_requested and not self._channel.stop_requested:
                 self._save()

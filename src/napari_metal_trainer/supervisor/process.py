@@ -30,7 +30,11 @@ else:
 
 
 def engine_variables(threads: int) -> dict[str, str]:
-    return os.environ | {
+    # TensorFlow leaves oneDNN off on CPUs without the newest instructions, where it helps as much.
+    defaults = {} if sys.platform == "darwin" else {"TF_ENABLE_ONEDNN_OPTS": "1"}
+    return {
+        **defaults,
+        **os.environ,
         "TF_CPP_MIN_LOG_LEVEL": "0",  # 2 would hide the only sign of some memory failures
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as nvidia-smi counts
         "MPLBACKEND": "agg",  # a notebook's backend is not installed in the engine

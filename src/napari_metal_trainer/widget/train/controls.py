@@ -20,7 +20,9 @@ class Selector:
     def __init__(self, tooltip: str, on_pick: Callable[[Any], object] | None = None) -> None:
         self._options: list[Option] = []
         self._on_pick = on_pick
-        self._box = ComboBox(tooltip=tip(tooltip))
+        self._texts: list[str] = []
+        # A function, because magicgui asks again whenever the box gets a new parent.
+        self._box = ComboBox(choices=self._choices, tooltip=tip(tooltip))
         self._box.changed.connect(self._picked)
         self.native = narrow(self._box.native)
 
@@ -30,14 +32,20 @@ class Selector:
 
     def offer(self, options: Sequence[Option], chosen: Any = None) -> None:
         with self._box.changed.blocked():
-            if [text for text, _ in options] != [text for text, _ in self._options]:
-                self._box.choices = ()  # or magicgui keeps the old order
-                # It also merges equal texts, so repeats get trailing blanks.
-                texts = [text for text, _ in options]
-                self._box.choices = [(t + " " * texts[:i].count(t), i) for i, t in enumerate(texts)]
+            if (texts := [text for text, _ in options]) != self._texts:
+                self._list([])  # or magicgui keeps the old order
+                self._list(texts)
             self._options = list(options)
             values = [value for _, value in options]
             self._box.value = values.index(chosen) if chosen in values else 0
+
+    def _list(self, texts: list[str]) -> None:
+        self._texts = texts
+        self._box.reset_choices()
+
+    def _choices(self, box: object) -> list[tuple[str, int]]:
+        """magicgui merges equal texts, so repeats get trailing blanks."""
+        return [(text + " " * self._texts[:i].count(text), i) for i, text in enumerate(self._texts)]
 
     def _picked(self) -> None:
         if self._on_pick is not None:
