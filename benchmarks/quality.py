@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import real_data
+import tifffile
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
@@ -27,8 +28,11 @@ def nuclei(name: str, out: Path, half_boxed: bool = False, **changes: Any) -> Sc
         images, labels = map(list, zip(*real_data.pairs(name, "train"), strict=True))
         changes |= {"regions": [erase_half(i, masks) for i, masks in enumerate(labels)]}
     run = nmt.train(nmt.StarDistSettings(**changes), images, labels, out=out, on_event=ignore)
-    test = real_data.pairs(name, "test")
-    f1 = real_data.f1_scores([masks for _, masks in test], [run.predict(x) for x, _ in test])
+    test_images, test_masks = real_data.folders(name, "test")
+    results = sorted(nmt.predict(run, test_images, out=out / "test", on_event=ignore).written)
+    truths = [tifffile.imread(test_masks / result.name).astype(np.int32) for result in results]
+    assert len(results) == len(real_data.pairs(name, "test"))
+    f1 = real_data.f1_scores(truths, [tifffile.imread(result) for result in results])
     return run, f"F1 {f1[0.5]:.3f} at IoU 0.5, {f1[0.7]:.3f} at 0.7"
 
 
@@ -42,13 +46,14 @@ def erase_half(index: int, labels: np.ndarray) -> nmt.Region:
 def confocal(name: str, out: Path, **changes: Any) -> Scored:
     noisy, truth = real_data.confocal(name)
     run = nmt.train(nmt.N2VSettings(**changes), noisy, out=out, on_event=ignore)
-    return run, f"{real_data.psnr(truth, run.predict(noisy), 255):.2f} dB"
+    return run, f"{real_data.psnr(truth, run.predict(noisy, on_event=ignore), 255):.2f} dB"
 
 
 def noise_3d(out: Path, **changes: Any) -> Scored:
     noisy, truths = real_data.simulated_noise()
     run = nmt.train(nmt.N2VSettings(axes="ZYX", **changes), noisy, out=out, on_event=ignore)
-    return run, f"{real_data.psnr(truths, [run.predict(stack) for stack in noisy], 1):.2f} dB"
+    denoised = run.predict(np.stack(noisy), axes="TZYX", on_event=ignore)
+    return run, f"{real_data.psnr(truths, denoised, 1):.2f} dB"
 
 
 CASES: dict[str, tuple[Callable[..., Scored], dict[str, Any]]] = {

@@ -94,14 +94,14 @@ class RunList(QWidget):
 
     def refresh(self, chosen: Run | None) -> None:
         self._chosen = chosen.path.resolve() if chosen else None
+        if chosen is not None:
+            remember_run(chosen.path)
         self.task.call(list_runs)
 
     def pick(self, path: Path | None) -> None:
         try:
             if path is not None:
-                run = Run(path)
-                remember_run(path)
-                self.picked.emit(run)
+                self.picked.emit(Run(path))
         except InputError as error:
             self._show()
             self.failed.emit(str(error))

@@ -136,6 +136,7 @@ class Cards(QWidget):
     def add(self, card: Card, keep: int | None = None) -> None:
         self.cards.append(card)
         self._layout.addWidget(card)
+        card.show()
         if keep is not None:
             self._drop(len(self.cards) - keep)
         self.show()
