@@ -1,6 +1,7 @@
 """Folder jobs."""
 
 import csv
+import os
 import shutil
 import threading
 from types import SimpleNamespace
@@ -14,8 +15,11 @@ import napari_metal_trainer as nmt
 from napari_metal_trainer.cli import main
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.predict_job import ApplyOptions
+from napari_metal_trainer.results.applying.inputs import open_scenes
+from napari_metal_trainer.results.applying.objects import is_our_table
 from napari_metal_trainer.results.applying.scratch import scratch_folder
 from napari_metal_trainer.results.applying.targets import list_targets
+from napari_metal_trainer.results.models import open_model
 
 SIZE = {"PhysicalSizeZ": 3.0, "PhysicalSizeY": 0.75, "PhysicalSizeX": 0.75}
 
@@ -113,6 +117,33 @@ def test_other_results_are_replaced_only_on_request(job, stardist_run, tmp_path)
     assert not table(out / "a µ.csv")
     assert "not a result of this program" in applied.failed[second]
     assert (out / "c.ome.tif").read_bytes() == own
+
+
+def test_a_table_of_the_users_own_is_never_replaced(job, stardist_run, tmp_path):
+    (own := tmp_path / "a µ.csv").write_text("label,notes\n1,dividing\n")
+    applied = nmt.predict(stardist_run, job.images / "a µ.tif", out=tmp_path, overwrite=True)
+    assert "a µ.csv exists and is not a result" in applied.failed[job.images / "a µ.tif"]
+    assert own.read_text() == "label,notes\n1,dividing\n"
+    assert all(map(is_our_table, job.out.glob("*.csv")))
+
+
+def test_specimens_of_one_name_size_and_date_are_told_apart(tmp_path):
+    notes = set()
+    for day in (1, 2):
+        (file := tmp_path / f"day {day}" / "a.tif").parent.mkdir()
+        tifffile.imwrite(file, np.full((64, 64), day, np.uint8))
+        os.utime(file, (0, 0))
+        notes.add(list_targets(file, tmp_path, ApplyOptions())[0].note("recipe"))
+    assert len(notes) == 2
+
+
+def test_a_guess_at_time_points_or_channels_is_said(stardist_run):
+    def warnings(*shape):
+        source = nmt.Source(np.zeros(shape, np.uint8))
+        return open_scenes(source, open_model(stardist_run.path), ApplyOptions())[0].warnings
+
+    assert warnings(30, 32, 32) == ()
+    assert "30 time points and 5 planes" in warnings(30, 5, 32, 32)[0]
 
 
 def test_an_input_is_never_replaced(job, stardist_run):

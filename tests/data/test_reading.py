@@ -14,10 +14,12 @@ from PIL import Image
 from napari_metal_trainer.cli import inspect
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.normalisation import Percentiles
+from napari_metal_trainer.core.predict_job import ApplyOptions
 from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.data import statistics, tiff
 from napari_metal_trainer.data.reading import list_image_files, open_samples
 from napari_metal_trainer.data.sources import Source
+from napari_metal_trainer.results.applying.targets import list_targets
 
 STACK = np.random.default_rng(0).integers(0, 4000, (7, 33, 41)).astype(np.uint16)
 EMBRYO, PLATE, UNKNOWN = (1.75, 0.8, 0.8), (3, 0.085, 0.085), (None, None, None)
@@ -161,6 +163,8 @@ def test_ome_tiff_in_several_files_is_one_image(tmp_path):
         tifffile.imwrite(tmp_path / f"{z}.ome.tif", plane, description=xml, metadata=None)
     np.testing.assert_array_equal(one(tmp_path / "0.ome.tif").read()[..., 0], STACK)
     np.testing.assert_array_equal(one(tmp_path).read()[..., 0], STACK)
+    (target,) = list_targets(tmp_path, tmp_path / "results", ApplyOptions())
+    assert target.image.name == "0.ome.tif"
     (tmp_path / "3.ome.tif").unlink()
     with pytest.raises(InputError, match="lacks some of its planes"):
         one(tmp_path / "0.ome.tif")

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from networks import NETWORKS
+from stardist import Rays_GoldenSpiral
+from stardist.nms import non_maximum_suppression_3d_sparse
 
 from napari_metal_trainer.core.boxes import box, round_up
 from napari_metal_trainer.core.normalisation import Scaling
@@ -15,6 +17,7 @@ from napari_metal_trainer.engine.applying import segmenting, suppression
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Tiler
 from napari_metal_trainer.engine.layouts.graph import Forward
 from napari_metal_trainer.engine.methods import build_model
+from napari_metal_trainer.engine.methods.stardist_model import Geometry
 from napari_metal_trainer.planning.tiles import reach
 
 
@@ -79,3 +82,21 @@ def test_objects_do_not_depend_on_batches_or_blocks(name, rng, tmp_path, monkeyp
     monkeypatch.setattr(segmenting, "DRAWN_VOXELS", 500)
     assert at_once.max() > 7
     np.testing.assert_array_equal(labels(1), at_once)
+
+
+@pytest.mark.parametrize("overlap", [0.1, 0.3, 0.6])
+def test_skipping_repeated_candidates_changes_no_survivor(overlap, rng):
+    """Touching balls, each seen with some error from many points inside it."""
+    network = NETWORKS["stardist3d"][0].replace(anisotropy=None)
+    directions = Rays_GoldenSpiral(network.rays)
+    offsets = rng.integers(-2, 3, (400, 3))
+    points = 20 + 8 * rng.integers(0, 2, (400, 3)) + offsets
+    along = offsets @ directions.vertices.T
+    rays = np.sqrt(along**2 + 25 - (offsets**2).sum(axis=1, keepdims=True)) - along
+    rays = (rays * rng.uniform(0.7, 1.3, (400, 1)) * rng.uniform(0.9, 1.1, rays.shape)).astype("f")
+    probabilities = rng.random(400).astype(np.float32)
+    expected = non_maximum_suppression_3d_sparse(
+        rays, probabilities, points, directions, nms_thresh=overlap
+    )
+    kept = Geometry(network).suppress(points, probabilities, rays, overlap)
+    np.testing.assert_array_equal(kept[1], expected[1])

@@ -77,7 +77,7 @@ def test_values_that_do_not_fit_are_kept_and_get_a_fix():
     ("hardware", "words"),
     [
         (LAPTOP.replace(free_memory=GB // 4), "free memory is 250 MB"),
-        (MAC.replace(gpu_memory={0: GB // 4}), "share of memory is 250 MB"),
+        (MAC.replace(gpu_memory={0: GB // 4}, free_memory=GB // 2), "share of memory is 250 MB"),
         (LAPTOP.replace(free_disk=10**7), "10 MB is free"),
     ],
 )
@@ -85,6 +85,13 @@ def test_what_cannot_fit_is_refused_with_the_numbers(hardware, words):
     plan = make_plan(StarDistSettings(), facts(), hardware)
     assert not plan.fits and plan.findings[0].level == "error"
     assert words in plan.findings[0].message
+
+
+def test_auto_takes_the_cpu_when_the_gpu_has_no_room():
+    crowded = MAC.replace(gpu_memory={0: GB // 4})
+    plan = make_plan(N2VSettings(), facts(), crowded)
+    assert (plan.fits, plan.device.kind, codes(plan)) == (True, "cpu", ["gpu_full"])
+    assert codes(make_plan(N2VSettings(device="gpu"), facts(), crowded)) == ["cannot_fit"]
 
 
 def test_no_tensor_passes_metals_limit_however_large_the_memory():

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -11,7 +12,7 @@ from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.folder import RunFolder
 from napari_metal_trainer.core.matching import Overlaps
 from napari_metal_trainer.data.geometry import Box
-from napari_metal_trainer.results.corrections import additions
+from napari_metal_trainer.results.corrections import additions, finished_regions
 from napari_metal_trainer.results.labelled_image import open_labelled
 
 IMAGES = arrays(np.int32, (6, 7), elements=st.integers(0, 4))
@@ -34,16 +35,19 @@ def test_a_labelled_nucleus_gets_no_rim_but_its_neighbour_is_copied_whole():
     assert added.tolist() == [[0, 0, 0, 0, 0, 8, 8, 8, 8, 8, 0, 0]]
 
 
-def test_the_model_labels_a_box_and_warns_of_held_out_data(run, nuclei):
+def test_the_model_labels_a_box_and_warns_of_held_out_data(run, nuclei, tmp_path):
     image, truth = nuclei
     block = held_out_block(run)
     box = Box.whole(block.shape).moved(block.origin) & Box((0, 0, 0), (16, 128, 128))
     inside = np.unique(truth[box.slices])[1:]
     labels = np.where(np.isin(truth, inside[::2]), truth, 0)
     given, region = labels.copy(), nmt.Region(start=box.start, stop=box.stop)
+    tifffile.imwrite(file := tmp_path / "labels.tif", labels)
     with pytest.warns(UserWarning, match="flatter"):
-        corrected = run.correct(nmt.Source(image, name="renamed"), labels, region, on_event=ignore)
-    assert (labels == given).all() and (corrected[labels > 0] == labels[labels > 0]).all()
+        corrected = run.correct(nmt.Source(image, name="renamed"), file, region, on_event=ignore)
+    assert (tifffile.imread(file) == given).all() and (
+        corrected[labels > 0] == labels[labels > 0]
+    ).all()
     new = np.where(labels > 0, 0, corrected)
     assert new[new > 0].min() > labels.max()
     assert set(np.unique(new)) == set(np.unique(new[box.slices]))
@@ -67,6 +71,16 @@ def test_edits_land_at_the_time_point_and_offset_of_the_labels(run):
     assert edit.ids.tolist() == [256, 257] and not edit.in_held_out
     erased = np.transpose([[1, 2, 6, 8], [0, 3, 8, 10]])  # the second is at another time point
     assert np.transpose(proposal.edit(tuple(erased)).indices).tolist() == [[1, 3, 8, 10]]
+
+
+def test_a_box_at_a_new_time_point_keeps_the_labelled_ones(run):
+    dataset = RunFolder(run.path).read_dataset()
+    (info,) = dataset.samples
+    dataset = dataset.replace(samples=[info.replace(time=0)])
+    whole = nmt.Region(start=(0, 0, 0), stop=info.shape, time=0)
+    assert finished_regions([], dataset, 0, "a", [REGION]) == [whole, REGION]
+    assert finished_regions([], dataset, 0, "a", [REGION.replace(time=0)]) == []
+    assert finished_regions([whole, whole.replace(image=1)], dataset, 0, "a", []) == [whole]
 
 
 def test_ids_never_wrap_around(run):

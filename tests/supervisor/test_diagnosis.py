@@ -90,3 +90,8 @@ def test_the_same_symptom_means_less_on_the_cpu():
         "diverged",
     ]
     assert diagnose("", 1, Crash(error="InvalidArgumentError", message=""), False).kind == "bug"
+
+
+def test_status_1_is_a_broken_installation_only_before_the_engine_has_started():
+    kinds = [diagnose("", 1, None, False, started).kind for started in (False, True)]
+    assert kinds == ["installation", "device"]

@@ -13,6 +13,10 @@ from runs import engine_of, events_of, story, weights_of
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
+from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.supervisor.hardware import measure_hardware
+from napari_metal_trainer.supervisor.journal import Journal
+from napari_metal_trainer.supervisor.resuming import next_attempt
 
 
 def signalling(*signals):
@@ -117,7 +121,10 @@ def test_stop_keeps_a_model_even_if_the_engine_is_frozen(metal, denoise):
             engine_of().suspend()
             stop.set()
 
-    run = denoise(freeze_then_stop, stop, device="cpu", steps=10_000)
+    run = denoise(freeze_then_stop, stop, device="gpu", steps=10_000)
     assert run.status == "stopped"
     assert np.isfinite(weights_of(run)).all()
     assert events_of(run, "fallback") == []
+    assert story(run) == [("gpu", 2, None), ("cpu", 2, None)]
+    again = next_attempt(Journal(RunFolder(run.path)), measure_hardware(), None)
+    assert again.device.is_gpu

@@ -55,6 +55,11 @@ def test_a_run_without_layers_is_tuned_visited_and_shared(user, run, tmp_path, m
     user.wait(tab.apply.isEnabled)
     assert run.scores.suggested_prob is None and panel.layer in user.viewer.layers
 
+    user.viewer.add_labels(np.ones((32, 128, 128), int), name="unrelated")
+    user.click("Train again")
+    assert not user.tab.task.busy and user.form.draft.get("start_from") == run.path
+    user.dock.show_tab("Review")
+
     opened = []
     monkeypatch.setattr(QDesktopServices, "openUrl", opened.append)
     user.click("Open report")

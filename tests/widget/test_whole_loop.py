@@ -53,7 +53,7 @@ def visit_a_missed_nucleus(user, tab, labels):
 
 def correct(user, tab, labels, truth):
     before = labels.data.copy()
-    draw_box(user, CORRECTED_ROWS)
+    draw_box(user, np.add(CORRECTED_ROWS, (0, 2)))  # it is made smaller afterwards
     user.click("Copy predictions into it")
     user.wait(lambda: not tab.corrector.task.busy)
     assert "Copied" in tab.corrector.message.text()
@@ -108,6 +108,14 @@ def test_train_review_correct_retrain_apply_and_export(user, nuclei, tmp_path, m
     visit_a_missed_nucleus(user, tab, labels)
     correct(user, tab, labels, truth)
 
+    user.viewer.layers.remove("embryo finished")  # the run remembers its boxes
+    drawn = user.viewer.layers["embryo to correct"]
+    draw_box(user, (112, 126))
+    user.click("Train again")
+    assert "no predictions copied" in tab.problem.text()
+    drawn.selected_data = {1}
+    drawn.remove_selected()
+    drawn.data = [np.minimum(drawn.data[0], (CORRECTED_ROWS[1] - 0.5, 128))]
     user.click("Train again")
     second = review(user)
     old, new = (RunFolder(run.path).read_dataset().facts for run in (first, second))

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from napari_metal_trainer.api.interrupts import stopping_on_interrupt
@@ -19,6 +18,7 @@ from napari_metal_trainer.core.folder import RunFolder
 from napari_metal_trainer.core.normalisation import Percentiles, Standardised
 from napari_metal_trainer.core.predict_job import ApplyOptions
 from napari_metal_trainer.core.settings import Region
+from napari_metal_trainer.core.volumes import pieces
 from napari_metal_trainer.data.geometry import Box
 from napari_metal_trainer.data.reading import Sample
 from napari_metal_trainer.data.sources import Source
@@ -35,6 +35,7 @@ from napari_metal_trainer.results.models import open_model
 from napari_metal_trainer.supervisor.home import home
 
 MARGIN_IN_NUCLEI = 2
+PIECE_VOXELS = 2**24
 FLATTERY = (
     "This box reaches into the held-out data. Predictions that are copied there will make the "
     "next scores flatter the model, so check each of them, or undo this."
@@ -102,10 +103,11 @@ def propose(
     margin = np.ceil(MARGIN_IN_NUCLEI * np.array(held_out.dataset.facts.large_extent))
     window = Box.of(box.start - margin, box.stop + margin) & target.extent
     predictions = _predict(run, target.sample, window, on_event, stop)
-    highest = int(da.from_array(target.data, name=False).max().compute())
+    parts = pieces(target.data.shape, PIECE_VOXELS)
+    highest = max(int(np.asarray(target.data[part]).max()) for part in parts)
     blocks = held_out.blocks_of(target.sample)
     held = [Box.whole(b.shape).moved(b.origin) for b in blocks if b.role == "held_out"]
-    source = held_out.dataset.samples[blocks[0].sample].source if blocks else None
+    source = held_out.source_of(target.sample)
     return Proposal(target, box, window, predictions, highest, held, source)
 
 
@@ -119,7 +121,8 @@ def correct(
 ) -> Array:
     with stopping_on_interrupt(stop) as stop, showing_progress(on_event) as listener:
         proposal = propose(run, image, labels, region, on_event=listener, stop=stop)
-    edit, corrected = proposal.edit(), np.array(proposal.target.data)
+    edit, given = proposal.edit(), proposal.target.data
+    corrected = np.array(given[tuple(slice(0, n) for n in given.shape)])
     corrected[edit.indices] = edit.ids
     if edit.in_held_out:
         warnings.warn(FLATTERY, stacklevel=3)

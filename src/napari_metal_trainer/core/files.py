@@ -1,8 +1,10 @@
 """Writes that leave either the old file or the whole new one."""
 
 import os
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,9 +15,19 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
-        partial.replace(path)
+        _rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _rename(file: Path, name: Path) -> None:
+    """Windows refuses for as long as anybody, a virus scanner included, reads the old file."""
+    for _ in range(40 * (sys.platform == "win32")):
+        with suppress(PermissionError):
+            file.replace(name)
+            return
+        time.sleep(0.05)
+    file.replace(name)
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def open_file(path: Path) -> list[Stack]:
     if len(scenes) == 1:
         return [replace(scenes[0], name=path.name, path=path)]
     return [
-        replace(stack, name=f"{path.name}, scene {scene + 1}", path=path, scene=scene)
+        replace(stack, name=f"{path.name}, scene {scene}", path=path, scene=scene)
         for scene, stack in enumerate(scenes)
     ]
 

@@ -112,10 +112,10 @@ class Training:
         learner, position = self._learner, self._position
         rate = learner.plan.learning_rate * learner.attempt.learning_rate_factor
         rate *= learning_rate_factor(position.fraction)
-        step, start = position.step + 1, time.monotonic()
+        step, start = position.step + 1, time.perf_counter()
         loss, gradient_norm = learner.optimiser.step(batch, step, rate)
         self._guard.check(loss, gradient_norm)
-        self._unreported.append((loss, time.monotonic() - start))
+        self._unreported.append((loss, time.perf_counter() - start))
         self._position = position.replace(
             step=step, fraction=self._schedule.fraction(step), first_loss=self._guard.first_loss
         )

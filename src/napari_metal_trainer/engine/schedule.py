@@ -1,7 +1,8 @@
 """How far a run has come, and the learning rate there."""
 
 import math
-import time
+
+from napari_metal_trainer.core.clock import awake_seconds
 
 WARM_UP = 0.05
 
@@ -17,17 +18,17 @@ class StepSchedule:
     def __init__(self, steps: int, first_step: int) -> None:
         self._steps = steps
         self._first_step = first_step
-        self._start = time.monotonic()
+        self._start = awake_seconds()
 
     def begin(self, step: int) -> None:
-        self._first_step, self._start = step, time.monotonic()
+        self._first_step, self._start = step, awake_seconds()
 
     def fraction(self, step: int) -> float:
         return min(1.0, step / self._steps)
 
     def seconds_left(self, step: int, step_seconds: float) -> float:
         if step > self._first_step:
-            step_seconds = (time.monotonic() - self._start) / (step - self._first_step)
+            step_seconds = (awake_seconds() - self._start) / (step - self._first_step)
         return (self._steps - step) * step_seconds
 
     def validation_due(self, step: int, since_last: float, last_took: float) -> bool:
@@ -38,23 +39,23 @@ class TimeSchedule:
     """Spreads what is left of the schedule over what is left of the time budget."""
 
     def __init__(self, seconds: float, shortest: float, first_fraction: float) -> None:
-        self._end = time.monotonic() + seconds
+        self._end = awake_seconds() + seconds
         self._shortest = shortest
         self._first_fraction = first_fraction
         self._start: float | None = None
 
     def begin(self, step: int) -> None:
-        self._start = time.monotonic()
+        self._start = awake_seconds()
         self._end = max(self._end, self._start + self._shortest, self._start + 1e-3)
 
     def fraction(self, step: int) -> float:
         if self._start is None:
             return self._first_fraction
-        left = max(0.0, self._end - time.monotonic()) / (self._end - self._start)
+        left = max(0.0, self._end - awake_seconds()) / (self._end - self._start)
         return 1 - (1 - self._first_fraction) * left
 
     def seconds_left(self, step: int, step_seconds: float) -> float:
-        return max(0.0, self._end - time.monotonic())
+        return max(0.0, self._end - awake_seconds())
 
     def validation_due(self, step: int, since_last: float, last_took: float) -> bool:
         return since_last > max(3.0, 25 * last_took)

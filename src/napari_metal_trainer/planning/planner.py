@@ -17,6 +17,7 @@ from napari_metal_trainer.planning.n2v_recipe import n2v_recipe
 from napari_metal_trainer.planning.recipe import ENOUGH_STEPS, GROWTH, Growth, Recipe, inherit
 from napari_metal_trainer.planning.stardist_recipe import stardist_recipe
 
+GPU_FULL = "gpu_full"
 SPARE_DISK = 100 * 10**6  # logs, previews and held-out results
 WEIGHT_COPIES_ON_DISK = 14  # three checkpoints of four copies each, and two model folders
 
@@ -25,6 +26,20 @@ def make_plan(
     settings: Settings, facts: DataFacts, hardware: Hardware, start: Network | None = None
 ) -> Plan:
     """The largest recipe that fits and leaves time for enough steps. `start` is fine-tuned."""
+    plan = _largest(settings, facts, hardware, start)
+    may_move = plan.device.is_gpu and settings.device == "auto" and settings.allow_cpu_fallback
+    if may_move and any(finding.code == "cannot_fit" for finding in plan.findings):
+        on_cpu = _largest(settings, facts, hardware.replace(gpus=()), start)
+        if on_cpu.fits:
+            message = "Too little of the GPU's memory is free, so this trains on the CPU."
+            note = Finding(level="note", code=GPU_FULL, message=message)
+            return on_cpu.replace(findings=(note, *on_cpu.findings))
+    return plan
+
+
+def _largest(
+    settings: Settings, facts: DataFacts, hardware: Hardware, start: Network | None
+) -> Plan:
     plans = (_Planner(settings, facts, hardware, start, growth).plan() for growth in GROWTH)
     plan = next(plans)
     for larger in plans if plan.minutes else ():

@@ -20,7 +20,7 @@ def stardist_recipe(
     start: StarDistNetwork | None,
 ) -> Recipe:
     assert facts.median_extent is not None and facts.large_extent is not None
-    typical, large = facts.median_extent, facts.large_extent
+    typical, large = _squared(facts.median_extent), facts.large_extent
     network = start or _network(facts, typical, large, choices, growth)
     reach = field_of_view(network)
     if any(size > seen for size, seen in zip(large, reach, strict=True)):
@@ -31,9 +31,9 @@ def stardist_recipe(
             "Choose a coarser grid or a greater depth.",
         )
     wanted = tuple(
-        growth.patch * max(2 * median, 1.25 * big, least)
+        growth.patch * max(1.8 * median, 1.1 * big, least)
         for median, big, least in zip(
-            typical, large, SMALLEST_DEFAULT_PATCH[facts.ndim], strict=True
+            typical, _squared(large), SMALLEST_DEFAULT_PATCH[facts.ndim], strict=True
         )
     )
     patch = choose_patch(choices, network, facts, wanted, "About twice an object's size.")
@@ -60,6 +60,14 @@ def field_of_view(network: StarDistNetwork) -> tuple[int, ...]:
     return tuple(reach)
 
 
+def _squared(extent: tuple[float, ...]) -> tuple[float, ...]:
+    """Alike along Y and X if the pixels are likely square, so that patches can be transposed."""
+    *planes, height, width = extent
+    if max(height, width) < 1.25 * min(height, width):
+        height = width = (height + width) / 2
+    return (*planes, height, width)
+
+
 def _grid_step(extent: float) -> int:
     return 1 if extent < 7 else 2 if extent < 32 else 4 if extent < 64 else 8
 
@@ -75,9 +83,6 @@ def _network(
     backbone = choices.choose("backbone", "unet", "A U-Net learns fastest.")
     if backbone == "resnet" and not stacks:
         raise InputError("StarDist has no ResNet for 2D images. Choose the U-Net backbone.")
-    across = (typical[-2] + typical[-1]) / 2
-    if max(typical[-2:]) < 1.25 * min(typical[-2:]):  # square pixels, in all likelihood
-        typical = (*typical[:-2], across, across)
     size = f"Objects are about {shape_text(map(round, typical))} voxels."
     grid = choices.choose("grid", tuple(map(_grid_step, typical)), size)
     anisotropy = None

@@ -19,6 +19,7 @@ from napari_metal_trainer.supervisor.watchdog import Limits, Reading, Watchdog
 TICK_SECONDS = 0.25
 USAGE_SECONDS = 2.0
 STOP_GRACE_SECONDS = 3.0
+LONG_STOP_GRACE_SECONDS = 10.0  # where a kill would cost more: the only model, or a validation
 REASON_SECONDS = 0.2  # Metal prints an error's reason a few lines after the error
 
 
@@ -81,7 +82,8 @@ class _Watch:
                 if failure := self._printed_error() or self._check():
                     return Outcome(failure=failure)
         status, log = self._engine.exit_status(), self._engine.printed()
-        failure = diagnose(log, status, self._crash, self._attempt.device.is_gpu)
+        on_gpu, started = self._attempt.device.is_gpu, self._watchdog.phase != "import"
+        failure = diagnose(log, status, self._crash, on_gpu, started)
         return Outcome(failure=printed_error(log) or failure, log=log)
 
     def _handle(self, event: Event) -> Outcome | None:
@@ -112,8 +114,11 @@ class _Watch:
         if self._stopped_at is None:
             self._stopped_at = time.monotonic()
             self._engine.ask(STOP_FILE)
-        late = time.monotonic() - self._stopped_at > STOP_GRACE_SECONDS
-        return late and phase == "step" and self._has_checkpoint
+        waited = time.monotonic() - self._stopped_at
+        if phase == "step" and self._has_checkpoint:
+            return waited > STOP_GRACE_SECONDS
+        may_hang = self._attempt.device.is_gpu and phase in ("step", "validation")
+        return may_hang and waited > LONG_STOP_GRACE_SECONDS
 
     def _check(self) -> Failure | None:
         if (usage := self._engine.usage()) is None:

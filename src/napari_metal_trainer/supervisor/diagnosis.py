@@ -69,7 +69,9 @@ def printed_error(log: str) -> Failure | None:
     return _match(log[start:]) if start >= 0 else None
 
 
-def diagnose(log: str, status: int | None, crash: Crash | None, on_gpu: bool) -> Failure:
+def diagnose(
+    log: str, status: int | None, crash: Crash | None, on_gpu: bool, started: bool = False
+) -> Failure:
     """Why an engine ended without a result."""
     if crash and crash.kind == "bad_input":
         return Failure(kind="bad_input", message=crash.message.removesuffix("."))
@@ -83,7 +85,7 @@ def diagnose(log: str, status: int | None, crash: Crash | None, on_gpu: bool) ->
     if crash:
         return _from_exception(crash, on_gpu)
     evidence = f"exit status {status}"
-    if status in (1, 2):  # Python itself gave up, before the engine could report
+    if status in (1, 2) and not started:  # Python itself gave up, before the engine could report
         last_line = log.strip().rpartition("\n")[2]
         return Failure(kind="installation", message="The engine cannot start", evidence=last_line)
     kind, message = EXITS.get(status, ("device", "The engine crashed"))

@@ -71,4 +71,6 @@ def limits_for(
     ceilings = [round(memory_limit_gb * GB)] if memory_limit_gb else []
     if device.kind == "metal" and device.index in hardware.gpu_memory:
         ceilings.append(hardware.gpu_memory[device.index])
+    elif macos.ON_MACOS:  # where free memory never runs out: the system swaps instead
+        ceilings.append(psutil.virtual_memory().total)
     return Limits(freeze_timeout, min(ceilings, default=None))

@@ -6,7 +6,9 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.core.record import RunRecord
 from napari_metal_trainer.core.settings import MAX_MINUTES
+from napari_metal_trainer.planning.planner import GPU_FULL
 from napari_metal_trainer.planning.speed import best_layout
 from napari_metal_trainer.supervisor.journal import Journal
 
@@ -22,8 +24,7 @@ def next_attempt(journal: Journal, hardware: Hardware, choice: str | None) -> At
         journal.update(settings=settings)
     record = journal.record
     settings, last = record.settings, record.attempts[-1] if record.attempts else None
-    gave_up_gpu = last and last.device == "cpu" and any(a.device == "gpu" for a in record.attempts)
-    device = hardware.device("cpu" if gave_up_gpu and choice is None else settings.device)
+    device = hardware.device("cpu" if choice is None and _gave_up_gpu(record) else settings.device)
     sizes = last or record.plan
     return Attempt(
         device=device,
@@ -35,6 +36,16 @@ def next_attempt(journal: Journal, hardware: Hardware, choice: str | None) -> At
         patch=sizes.patch,
         learning_rate_factor=last.learning_rate_factor if last else 1.0,
     )
+
+
+def _gave_up_gpu(record: RunRecord) -> bool:
+    """A stopped run may also have saved its model on the CPU, which says nothing of the GPU."""
+    if not (on_gpu := [attempt for attempt in record.attempts if attempt.device == "gpu"]):
+        return record.settings.device == "auto" and any(
+            finding.code == GPU_FULL for finding in record.plan.findings
+        )
+    failed = (failure := on_gpu[-1].failure) is not None and failure.kind != "interrupted"
+    return failed and record.settings.allow_cpu_fallback and record.attempts[-1].device == "cpu"
 
 
 def note_interruption(journal: Journal) -> None:

@@ -1,8 +1,8 @@
 """Takes a run from its last accepted checkpoint to its end, one attempt after another."""
 
 import threading
-import time
 
+from napari_metal_trainer.core.clock import awake_seconds
 from napari_metal_trainer.core.events import (
     Checkpoint,
     Ended,
@@ -48,7 +48,7 @@ class TrainingSupervisor:
         )
         self._faults: list[Fault] = []
         self._shortfall = Shortfall(self._plan)
-        self._began = time.monotonic() - journal.record.seconds
+        self._began = awake_seconds() - journal.record.seconds
         self._gpu_passed = False
         self._step = journal.record.step
         self._attempt_began = self._good_seconds = 0.0
@@ -64,7 +64,7 @@ class TrainingSupervisor:
 
     @property
     def _seconds(self) -> float:
-        return time.monotonic() - self._began
+        return awake_seconds() - self._began
 
     def _limits(self, attempt: Attempt) -> Limits:
         settings = self._settings
@@ -97,7 +97,7 @@ class TrainingSupervisor:
         self._journal.discard_unaccepted()
         self._journal.begin_attempt(attempt)
         self._step = self._journal.record.step
-        self._attempt_began, self._good_seconds = time.monotonic(), 0.0
+        self._attempt_began, self._good_seconds = awake_seconds(), 0.0
         self._emit(Started(attempt=attempt, step=self._step))
 
     def _train(self, attempt: Attempt) -> Attempt | Ended:
@@ -130,7 +130,7 @@ class TrainingSupervisor:
     def _relay(self, event: Event) -> None:
         if isinstance(event, Checkpoint):
             if event.step > self._journal.record.step:
-                self._good_seconds = time.monotonic() - self._attempt_began
+                self._good_seconds = awake_seconds() - self._attempt_began
             self._journal.accept_checkpoint(event, self._seconds)
         self._emit(event)
         if isinstance(event, Step):

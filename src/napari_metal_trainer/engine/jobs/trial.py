@@ -24,24 +24,27 @@ HOPELESS = 1e9
 def run(job: TrialJob, channel: Channel) -> Trial:
     device = devices.configure(job.attempt)
     channel.phase("trial")
+    # Without oneDNN the native layout would need far more memory than the run itself.
+    lean = job.attempt.device.is_gpu and not devices.onednn_enabled()
+    reference: Layout = "folded" if lean else "native"
+    layouts, rivals = list(dict.fromkeys([reference, *job.cpu_layouts])), {}
+    # The CPU first, because it gives its memory back.
+    with tf.device(devices.CPU):
+        for done, layout in enumerate(layouts, 1):
+            learner = _learner(job, layout)
+            rng, size = random_stream(job.plan, TRAINING), job.attempt.micro_batch
+            batch = learner.method.batch("training", rng, job.attempt.patch, size)
+            answer = learner.optimiser.gradients(batch)
+            if layout == reference:
+                true_loss, true_gradients = answer
+            if layout in job.cpu_layouts:
+                rivals[layout] = _time(learner, batch)
+            channel.send(Progress(done=done, total=len(layouts) + 1))
     with tf.device(device):
         learner = _learner(job, job.attempt.layout)
-        rng = random_stream(job.plan, TRAINING)
-        batch = learner.method.batch("training", rng, job.attempt.patch, job.attempt.micro_batch)
         with devices.counting_convolutions(device) as count:
             loss, gradients = learner.optimiser.gradients(batch)
         seconds = _time(learner, batch)
-    layouts: list[Layout] = list(dict.fromkeys(["native", *job.cpu_layouts]))
-    rivals = {}
-    with tf.device(devices.CPU):
-        for done, layout in enumerate(layouts, 1):
-            channel.send(Progress(done=done, total=len(layouts) + 1))
-            rival = _learner(job, layout)
-            answer = rival.optimiser.gradients(batch)
-            if layout == "native":
-                true_loss, true_gradients = answer
-            if layout in job.cpu_layouts:
-                rivals[layout] = _time(rival, batch)
     scale = job.plan.batch / job.attempt.micro_batch
     return Trial(
         loss_error=_error([np.array(loss)], [np.array(true_loss)]),

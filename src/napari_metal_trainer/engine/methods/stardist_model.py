@@ -10,6 +10,7 @@ from stardist.nms import non_maximum_suppression_3d_sparse, non_maximum_suppress
 
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.networks import StarDistNetwork
+from napari_metal_trainer.engine.methods.duplicates import survivors
 
 SHORTEST_RAY = 1e-3  # as in stardist's own prediction
 BORDER = 2
@@ -78,12 +79,19 @@ class Geometry:
             return points, probabilities, rays
         rays = np.maximum(rays, SHORTEST_RAY)
         if self._rays is None:
-            kept = non_maximum_suppression_sparse(rays, probabilities, points, nms_thresh=overlap)
-        else:
-            kept = non_maximum_suppression_3d_sparse(
-                rays, probabilities, points, self._rays, nms_thresh=overlap
+            found = non_maximum_suppression_sparse(rays, probabilities, points, nms_thresh=overlap)
+            return found[0], found[1], found[2]
+
+        def among(some: Array) -> Array:
+            *_, kept = non_maximum_suppression_3d_sparse(
+                rays[some], probabilities[some], points[some], self._rays, nms_thresh=overlap
             )
-        return kept[0], kept[1], kept[2]
+            return np.asarray(some[kept])
+
+        reaches = (rays * directions for directions in self._rays.vertices.T)
+        corners = np.array([(reach.min(axis=1), reach.max(axis=1)) for reach in reaches]).T
+        kept = survivors(among, points[:, None] + corners, probabilities, overlap)
+        return points[kept], probabilities[kept], rays[kept]
 
     def render(self, points: Array, probabilities: Array, rays: Array, shape: Shape) -> Array:
         """Candidate i gets id i + 1; where two overlap, the more probable one wins."""

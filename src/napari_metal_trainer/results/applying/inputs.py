@@ -12,6 +12,7 @@ from napari_metal_trainer.data.opening import open_source
 from napari_metal_trainer.data.reading import Sample, samples_of
 from napari_metal_trainer.data.sources import Source
 from napari_metal_trainer.data.stacks import Stack
+from napari_metal_trainer.data.summaries import guess_text
 from napari_metal_trainer.results.models import Model
 
 SAME_SIZE = 1.2
@@ -50,7 +51,8 @@ def _scene(stack: Stack, model: Model, options: ApplyOptions) -> Scene:
         )
     chosen = options.replace(channels=_channels(stack, model, options))
     samples = samples_of([stack], chosen, as_planes=flat)
-    warnings = []
+    # That a third axis counts planes is too likely to be worth a warning.
+    warnings = [guess] if set(stack.guessed) & {*"TC"} and (guess := guess_text(stack)) else []
     if flat and model.network.method == "stardist" and stack.size("Z") > 1:
         warnings.append("The model is 2D, so each plane is segmented on its own.")
     zoom = _zoom(samples[0], model, options)
@@ -100,8 +102,8 @@ def _size_warning(sample: Sample, model: Model) -> str:
     if model.network.method == "n2v":
         advice = "Check the result, or train on these images."
     return (
-        f"The voxels measure {_size_text(sample.voxel_size_um)}, but the model was trained on "
-        f"{_size_text(model.card.voxel_size_um)}. {advice}"
+        f"The voxels of {sample.stack.name} measure {_size_text(sample.voxel_size_um)}, but the "
+        f"model was trained on {_size_text(model.card.voxel_size_um)}. {advice}"
     )
 
 

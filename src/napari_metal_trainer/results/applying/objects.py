@@ -1,6 +1,7 @@
 """The table of a segmentation's objects."""
 
 import csv
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,10 @@ from napari_metal_trainer.data.reading import Sample
 
 PIECE_VOXELS = 2**20
 SAMPLE_COLUMNS = ("scene", "time", "plane")
+_HEADER = re.compile(
+    rb"((scene|time|plane),)*label"
+    rb"(,(time|plane|probability|(centroid|volume|area|mean)_\w+))+\r\n"
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,11 @@ def write_table(path: Path, results: Iterable[tuple[Sample, Objects, int]]) -> N
         for table in tables:
             for row in zip(*table.values(), strict=True):
                 writer.writerow(dict(zip(table, map(_text, row), strict=True)))
+
+
+def is_our_table(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_HEADER.fullmatch(file.readline(10_000)))
 
 
 def _columns(sample: Sample, objects: Objects, offset: int) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -11,8 +12,9 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.predict_job import ApplyOptions
 from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.data.listing import plain_stem
-from napari_metal_trainer.data.opening import as_sources, is_folder_source, listed
+from napari_metal_trainer.data.opening import as_sources, is_folder_source, listed, open_source
 from napari_metal_trainer.data.sources import Source
+from napari_metal_trainer.results.applying.objects import is_our_table
 from napari_metal_trainer.results.applying.ome_tiff import read_note
 from napari_metal_trainer.results.models import Model
 
@@ -20,6 +22,9 @@ MAKER = "napari-metal-trainer result"
 OUTDATED = (
     "is the result of another model, other options or an earlier version of the image. "
     "Choose another folder, or overwrite it."
+)
+FOREIGN = (
+    "exists and is not a result of this program. Move it, or choose another folder for the results."
 )
 CHANGES_RESULT = {*ReadOptions.model_fields, "rescale", "threshold"}
 
@@ -40,26 +45,31 @@ class Target:
 
     def note(self, recipe: str) -> str:
         """Tells this result from that of another model, other options or a changed input."""
-        files = sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path]
-        states = [file.stat() for file in files if file.is_file() and file.name != ".DS_Store"]
-        facts = [(state.st_size, int(state.st_mtime)) for state in states]
+        entries = sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path]
+        states = {e: e.stat() for e in entries if e.is_file() and e.name != ".DS_Store"}
+        facts: list[object] = [(state.st_size, int(state.st_mtime)) for state in states.values()]
+        if states:  # two specimens can agree in name, size and date
+            facts.append(_middle_of(max(states, key=lambda file: states[file].st_size)))
         return f"{MAKER} {_digest(recipe, facts, self.source.axes, self.source.voxel_size_um)}"
 
     def is_finished(self, note: str, with_table: bool, overwrite: bool) -> bool:
         """Raises InputError if something that must not be replaced is in the way."""
-        if not self.image.exists():
-            return False
-        found = read_note(self.image)
-        if found == note:
-            return self.table.is_file() or not with_table
-        if not found.startswith(MAKER):
-            raise InputError(
-                f"{self.image} exists and is not a result of this program. "
-                "Move it, or choose another folder for the results."
-            )
-        if not overwrite:
+        found = read_note(self.image) if self.image.exists() else None
+        if found == note and (self.table.is_file() or not with_table):
+            return True
+        if found is not None and not found.startswith(MAKER):
+            raise InputError(f"{self.image} {FOREIGN}")
+        if with_table and self.table.exists() and not is_our_table(self.table):
+            raise InputError(f"{self.table} {FOREIGN}")
+        if found not in (None, note) and not overwrite:
             raise InputError(f"{self.image} {OUTDATED}")
         return False
+
+
+def _middle_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(path.stat().st_size // 2)
+        return file.read(2**16)
 
 
 def recipe_of(model: Model, options: ApplyOptions) -> str:
@@ -81,9 +91,12 @@ def list_targets(images: Any, out: Path, options: ApplyOptions) -> list[Target]:
             raise InputError(f"{source.data} does not exist. Check the path.")
         if source.data.is_dir() and _identity(source.data) == _identity(out):
             raise InputError(f"{out} holds the images. Choose another folder for the results.")
-    sources = list({s.data: s for s in listed(given, options.files_are_planes)}.values())
+    distinct: dict[object, Source] = {}
+    for source in (every := listed(given, options.files_are_planes)):
+        distinct.setdefault(_image_of(source), source)
+    sources = list(distinct.values())
     targets = list(map(Target, sources, (out / f"{stem}.tif" for stem in _stems(sources))))
-    inputs = {_identity(target.path) for target in targets}
+    inputs = {_identity(source.data) for source in every}
     for target in targets:
         if target.image.exists() and _identity(target.image) in inputs:
             raise InputError(
@@ -91,6 +104,14 @@ def list_targets(images: Any, out: Path, options: ApplyOptions) -> list[Target]:
                 "Choose another folder for the results."
             )
     return targets
+
+
+def _image_of(source: Source) -> object:
+    """The same for the files of one OME-TIFF, each of which opens all of it."""
+    if source.data.name.lower().endswith((".ome.tif", ".ome.tiff")):
+        with suppress(InputError):  # the job will list it
+            return open_source(source, 0)[0].first_file or source.data
+    return source.data
 
 
 def _identity(path: Path) -> tuple[int, int] | Path:

@@ -11,7 +11,7 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.data.layers import source_from_channels
 from napari_metal_trainer.widget.apply import work
 from napari_metal_trainer.widget.apply.choosers import ImageChooser, ModelChooser
-from napari_metal_trainer.widget.parts import Message, PathPicker, column, tip
+from napari_metal_trainer.widget.parts import Level, Message, PathPicker, column, tip
 from napari_metal_trainer.widget.tasks import Task
 from napari_metal_trainer.widget.train.controls import Card, Option, Rows, Selector, link, reveal
 from napari_metal_trainer.widget.train.fields import Field, parsed
@@ -177,12 +177,15 @@ class Form(QWidget):
 
     def _draw_warning(self) -> None:
         model, scene = self.outlook.model, self.outlook.scene
-        offer = bool(model and model.thresholds and scene and scene.zoom)
+        # Of a folder only one file has been looked at.
+        may_differ = self.outlook.files > 1 and model and model.card and model.card.voxel_size_um
+        offer = bool(model and model.thresholds and scene and (scene.zoom or may_differ))
         if scene and not offer:
             self.rescale.setChecked(False)
         text = " ".join(scene.warnings) if scene else ""
-        self.warning.say(text, "info" if self.rescale.isChecked() else "warning")
-        self.warning.setVisible(bool(text))
+        level: Level = "warning" if text and not self.rescale.isChecked() else "info"
+        self.warning.say(text or "If some of the files have another voxel size:", level)
+        self.warning.setVisible(bool(text) or offer)
         self.rescale.setVisible(offer)
 
 

@@ -18,7 +18,7 @@ from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.predict_job import ApplyOptions
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.data.opening import as_sources, listed
-from napari_metal_trainer.data.reading import open_samples
+from napari_metal_trainer.data.reading import Sample, open_samples, samples_of
 from napari_metal_trainer.data.sources import Source
 from napari_metal_trainer.data.stacks import Stack
 from napari_metal_trainer.data.summaries import image_summary, voxel_text
@@ -59,18 +59,22 @@ def look(request: Request) -> Outlook:
         sources = listed(as_sources(request.images), files_are_planes=False)
         source = _first_usable(sources, model, options)
         samples = open_samples(source, options.replace(channels=None))
-        summary = image_summary(samples)
-        if len(sources) > 1:
-            summary = f"{count_text(len(sources), 'file')}. {samples[0].stack.name}: {summary}"
         files = len(sources) * isinstance(request.images, Path)
-        seen = Outlook(model, samples[0].stack, None, summary, files)
+        seen = Outlook(model, samples[0].stack, None, _summary(samples, files), files)
         scene = open_scenes(source, model, options)[0]
-        seen = replace(seen, scene=scene)
+        if scene.stack.axes != samples[0].stack.axes:  # the model settles a guess
+            samples = samples_of([scene.stack], options.replace(channels=None), as_planes=False)
+        seen = Outlook(model, scene.stack, scene, _summary(samples, files), files)
         if files and request.out:
             list_targets(request.images, request.out.absolute(), options)
     except InputError as error:
         return replace(seen, problem=str(error))
     return seen
+
+
+def _summary(samples: list[Sample], files: int) -> str:
+    several = f"{count_text(files, 'file')}. {samples[0].stack.name}: " * (files > 1)
+    return several + image_summary(samples)
 
 
 def _first_usable(sources: list[Source], model: Model, options: ApplyOptions) -> Source:

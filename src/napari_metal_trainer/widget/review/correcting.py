@@ -1,6 +1,6 @@
 """Lets the model label a box, for the user to correct and train on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.core.words import count_text
+from napari_metal_trainer.data.geometry import Box
 from napari_metal_trainer.data.layer_sources import source_from_channels, source_from_layer
 from napari_metal_trainer.widget.parts import Message, ProgressRow, button, column, row
 from napari_metal_trainer.widget.review.runs import Opened, own_pairs
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
     from napari_metal_trainer.api.correcting import Edit, Proposal
 
 _NO_IMAGE = "Open the image to correct in the viewer first, with its labels if it has any."
+_UNFILLED = (
+    "A box on {} has had no predictions copied into it, so it may not be finished. "
+    "Select it and copy them, or delete it."
+)
 _ADVICE = "Mend wrong labels with napari's brush, or let the model label a new box for you."
 
 
@@ -41,6 +46,10 @@ class Filled:
     def is_empty_now(self) -> Any:
         """For each voxel that was copied."""
         return np.asarray(self.pair.labels.data[self.edit.indices]) == 0
+
+    def meets(self, region: Region) -> bool:
+        shared = Box(self.region.start, self.region.stop) & Box(region.start, region.stop)
+        return self.region.time == region.time and bool(shared.size)
 
     def was_undone(self) -> bool:
         return bool(self.edit.ids.size and self.is_empty_now().all())
@@ -95,6 +104,20 @@ class Corrector(QWidget):
             and box.pair.labels.data is box.proposal.target.data
             and not box.was_undone()
         ]
+
+    def finished(self) -> list[Filled]:
+        """The boxes as they are drawn now. Raises InputError for one that nothing was copied to."""
+        filled, finished = self.filled(), list[Filled]()
+        pairs = (*self.picker.selection.pairs, *(box.pair for box in filled))
+        for image in dict.fromkeys(pair.images[0] for pair in pairs):
+            copies = [box for box in filled if box.pair.images[0] is image]
+            if self.boxes.shapes_of(image) is None:
+                finished += copies
+            for region in self.boxes.regions_of(image):
+                if not (met := [box for box in copies if box.meets(region)]):
+                    raise InputError(_UNFILLED.format(image.name))
+                finished.append(replace(met[0], region=region))
+        return finished
 
     def forget_boxes(self) -> None:
         for layer in self._drawn:

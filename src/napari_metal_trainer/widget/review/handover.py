@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_metal_trainer.core.record import RunRecord
+from napari_metal_trainer.core.dataset import Dataset, SampleInfo
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.data.layers import world_position
+from napari_metal_trainer.results.corrections import finished_regions
 from napari_metal_trainer.widget.review.correcting import Filled
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.train.boxes import FIRST, LAST
@@ -21,38 +22,43 @@ def prepare_training(
 ) -> None:
     """`own` are the layers that the run learnt from, if they are still open."""
     record, pairs = opened.record, {pair.images[0]: pair for pair in own}
-    pairs |= {box.pair.images[0]: box.pair for box in filled}
+    sources: dict[Any, int | None] = {image: number for number, image in enumerate(pairs)}
+    for box in filled:
+        pairs[box.pair.images[0]] = box.pair
+        sources.setdefault(box.pair.images[0], box.proposal.source)
+    settings = record.settings
     form.draft.set_method(record.plan.method)
     form.picker.choose(Selection(tuple(pairs.values())))
-    reading = {name: getattr(record.settings, name, None) for name in ABOUT_THE_DATA}
+    reading = {name: getattr(settings, name, None) for name in ABOUT_THE_DATA}
     form.draft.change(start_from=opened.run.path, **reading)
-    for box in filled:
-        _mark_finished(viewer, form, record, box)
+    if settings.method != "stardist" or opened.review is None:
+        return
+    dataset, boxes = opened.review.held_out.dataset, form.data.boxes
+    for image, source in sources.items():
+        own_boxes = [box for box in filled if box.pair.images[0] is image]
+        regions = [box.region for box in own_boxes]
+        if boxes.shapes_of(image) is None and source is not None:
+            regions = finished_regions(settings.regions, dataset, source, image.name, regions)
+        if regions and boxes.shapes_of(image) is None:
+            viewer.layers.selection.active = image
+            boxes.draw()
+            boxes.shapes_of(image).mode = "pan_zoom"
+        for region in regions:
+            info = _sample_info(dataset, source, own_boxes).replace(time=region.time)
+            _add_box(boxes.shapes_of(image), image, info, region, settings.axes)
 
 
-def _mark_finished(viewer: Any, form: Form, record: RunRecord, box: Filled) -> None:
-    boxes, image, regions = form.data.boxes, box.pair.images[0], [box.region]
-    if boxes.shapes_of(image) is None:
-        if (source := box.proposal.source) is not None:
-            earlier = getattr(record.settings, "regions", ())
-            regions = [region for region in earlier if region.image in (source, image.name)]
-            if not regions:
-                return  # it is labelled throughout, and a box would leave the rest out
-            regions.append(box.region)
-        viewer.layers.selection.active = image
-        boxes.draw()
-    shapes = boxes.shapes_of(image)
-    for region in regions:
-        _add_box(shapes, box, region, record.settings.axes)
-    shapes.mode = "pan_zoom"
+def _sample_info(dataset: Dataset, source: int | None, filled: Sequence[Filled]) -> SampleInfo:
+    if filled:
+        return filled[0].proposal.target.sample.info
+    return next(info for info in dataset.samples if info.source == source)
 
 
-def _add_box(shapes: Any, box: Filled, region: Region, axes: str | None) -> None:
-    info = box.proposal.target.sample.info.replace(time=region.time)
+def _add_box(shapes: Any, image: Any, info: SampleInfo, region: Region, axes: str | None) -> None:
     plane = region.start[:-2]
     (top, left), (bottom, right) = (np.subtract(c[-2:], 0.5) for c in (region.start, region.stop))
     corners = [
-        world_position(box.pair.images[0], info, (*plane, y, x), axes=axes)[-shapes.ndim :]
+        world_position(image, info, (*plane, y, x), axes=axes)[-shapes.ndim :]
         for y, x in ((top, left), (top, right), (bottom, right), (bottom, left))
     ]
     shapes.add_rectangles(np.array([shapes.world_to_data(corner) for corner in corners]))

@@ -179,11 +179,11 @@ class ReviewTab(QWidget):
             return
         self.stage.clear()
         own = own_pairs(self._state, opened.run)
-        filled = self.corrector.filled() if opened.record.plan.method == "stardist" else []
-        if not (own or filled):
-            self._state.retrain_requested.emit(opened.run)
-            return
         try:
+            filled = self.corrector.finished() if opened.record.plan.method == "stardist" else []
+            if not (own or filled):
+                self._state.retrain_requested.emit(opened.run)
+                return
             prepare_training(self._state.viewer, self._dock.tab("Train").form, opened, own, filled)
         except InputError as error:
             return self.problem.say(str(error))

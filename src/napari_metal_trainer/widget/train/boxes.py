@@ -70,14 +70,14 @@ class Boxes(QObject):
 
     def regions(self) -> tuple[Region, ...]:
         """Raises InputError for a shape that is no box."""
-        axes, regions = self._draft.get("axes"), list[Region]()
-        for number, pair in enumerate(self._picker.selection.pairs):
-            if (shapes := self.shapes_of(pair.images[0])) is not None:
-                planes = _planes(shapes)
-                regions += regions_from_shapes(
-                    shapes, pair.images[0], planes, axes=axes, image=number
-                )
-        return tuple(regions)
+        pairs = enumerate(self._picker.selection.pairs)
+        return tuple(r for number, pair in pairs for r in self.regions_of(pair.images[0], number))
+
+    def regions_of(self, image: Any, number: int = 0) -> list[Region]:
+        if (shapes := self.shapes_of(image)) is None:
+            return []
+        axes = self._draft.get("axes")
+        return list(regions_from_shapes(shapes, image, _planes(shapes), axes=axes, image=number))
 
     def draw(self) -> None:
         image = self.image

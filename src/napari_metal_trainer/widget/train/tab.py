@@ -26,6 +26,8 @@ _HEADINGS: dict[Method, str] = {
     "stardist": "Learning to segment nuclei (StarDist)",
     "n2v": "Learning to denoise (Noise2Void)",
 }
+_CHOOSE_AGAIN = "The next training starts from that model. Check the data below, and press Train."
+_HAD_BOXES = " That run used boxes: add them again, or all of the image counts as labelled."
 
 
 class TrainTab(QWidget):
@@ -132,17 +134,18 @@ class TrainTab(QWidget):
             return self.page.messages.add(Card(text, "warning"), 1)
         settings = run.record.settings
         self.form.draft.set_method(settings.method)
+        self.form.draft.change(start_from=run.path)
         if self._run is not None and self._run.path == run.path and self._is_still_there():
             self.form.picker.choose(self._selection)
             self.form.draft.change(
                 **{name: getattr(settings, name, None) for name in ABOUT_THE_DATA}
             )
-        self.form.draft.change(start_from=run.path)
-        selection = self.form.picker.selection
-        if selection.images and (selection.has_labels or settings.method == "n2v"):
-            self.train()
-        else:
-            self._show_form()
+            return self.train()
+        self.form.notices.clear()
+        self.form.notices.add(
+            Card(_CHOOSE_AGAIN + _HAD_BOXES * bool(getattr(settings, "regions", ())))
+        )
+        self._show_form()
 
     def _is_still_there(self) -> bool:
         layers = self._selection.layers
