@@ -83,7 +83,7 @@ def measure(half: str, index: int, out: Path) -> dict[str, int]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("halves", nargs="*", default=list(CASES), help="fit, check")
-    parser.add_argument("--skip", type=int, default=0, metavar="N", help="the first N of each half")
+    parser.add_argument("--cases", type=int, nargs="+", metavar="N", help="default: all")
     parser.add_argument("--keep", type=Path, help="a folder for the runs")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -92,7 +92,9 @@ def main() -> int:
         return 0
     errors = []
     for half in args.halves:
-        for index, (data, layout, onednn, changes) in list(enumerate(CASES[half]))[args.skip :]:
+        for index, (data, layout, onednn, changes) in enumerate(CASES[half]):
+            if args.cases and index not in args.cases:
+                continue
             with tempfile.TemporaryDirectory() as scratch:
                 out = Path(args.keep or scratch) / f"{half}-{index}"
                 command = [sys.executable, __file__, "--child", half, str(index), "--keep", out]

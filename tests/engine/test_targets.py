@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stardist import edt_prob
+from stardist import Rays_GoldenSpiral, edt_prob, star_dist, star_dist3D
 from stardist.matching import matching
 
 import napari_metal_trainer as nmt
@@ -17,6 +17,12 @@ from napari_metal_trainer.engine.methods.stardist_targets import LabelledBlock, 
 from napari_metal_trainer.engine.staged import Window
 
 
+def stardists_rays(labels, network):
+    if network.ndim == 2:
+        return star_dist(labels, network.rays)
+    return star_dist3D(labels, Rays_GoldenSpiral(network.rays, network.anisotropy))
+
+
 @pytest.mark.parametrize("ndim", [2, 3])
 def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learner, nuclei, rng):
     image, labels = (array[:, :64, :80] if ndim == 3 else array[16] for array in nuclei)
@@ -25,7 +31,6 @@ def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learn
     network, block = learner.plan.network, learner.data.dataset.training[0]
     source = LabelledBlock.index(block, learner.data)
     targets = Targets(network, Geometry(network), learner.data)
-    full = network.replace(grid=(1,) * ndim)
     patch, on_grid = (8, 24, 24)[-ndim:], tuple(slice(None, None, g) for g in network.grid)
     inside = 0
     for _ in range(8):
@@ -33,7 +38,7 @@ def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learn
         whole = Window((0,) * ndim, block.shape, window.flips, window.transposed)
         mirrored = np.ascontiguousarray(whole.cut_labels(learner.data.labels(block)))
         where = box(whole.locate(np.array(window.origin), patch), patch)
-        true_rays = Geometry(full).ray_lengths(mirrored)[where][on_grid]
+        true_rays = stardists_rays(mirrored, network)[where][on_grid]
         true_centrality = edt_prob(mirrored, network.anisotropy)[where][on_grid]
 
         centrality, rays = np.zeros_like(true_centrality), np.zeros_like(true_rays)

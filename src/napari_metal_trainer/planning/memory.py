@@ -20,6 +20,7 @@ FLOAT = 4
 # Fitted to the benchmark's `fit` half.
 RUNTIME = {"stardist": 640 * 10**6, "n2v": 600 * 10**6}
 PLAIN_KERNEL_BUFFERS = 100 * 10**6  # without oneDNN
+NUMBA_COMPILER = 50 * 10**6  # for 3D rays
 UNFOLDED_COPIES = 1.5  # a layer's two gradients overlap in time, more or less
 KEPT_SHARE = 0.7  # TensorFlow fuses some layers, and frees some outputs early
 SLACK_SHARE, MOST_SLACK = 0.5, 200 * 10**6  # the allocator holds on to small blocks only
@@ -65,7 +66,7 @@ class Workload:
         prediction = max(map(self.prediction_bytes, crops))
         working, batch = max(prediction, activations + workspace), self._batch_bytes(layers)
         parts = {
-            RUNTIME_PART: RUNTIME[self.network.method] + PLAIN_KERNEL_BUFFERS * (not self.onednn),
+            RUNTIME_PART: self._runtime_bytes,
             "weights and optimiser": WEIGHT_COPIES * weight_bytes(self.network),
             "activations and gradients": activations,
             "convolution workspace": workspace,
@@ -78,6 +79,12 @@ class Workload:
             * (self.facts.staged_bytes <= RESIDENT_DATA_BYTES),
         }
         return {name: int(size) for name, size in parts.items()}
+
+    @property
+    def _runtime_bytes(self) -> int:
+        compiles = self.network.method == "stardist" and self.network.ndim == 3
+        extras = PLAIN_KERNEL_BUFFERS * (not self.onednn) + NUMBA_COMPILER * compiles
+        return RUNTIME[self.network.method] + extras
 
     def prediction_bytes(self, shape: Shape) -> float:
         """Above the runtime and the weights, to predict an image in one piece."""

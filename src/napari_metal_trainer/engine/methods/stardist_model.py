@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from stardist import Rays_GoldenSpiral
-from stardist.geometry import polygons_to_label, polyhedron_to_label, star_dist, star_dist3D
+from stardist.geometry import polygons_to_label, polyhedron_to_label, star_dist
 from stardist.models import Config2D, Config3D, StarDist2D, StarDist3D
 from stardist.nms import non_maximum_suppression_3d_sparse, non_maximum_suppression_sparse
 
@@ -65,11 +65,19 @@ class Geometry:
         if network.ndim == 3:
             self._rays = Rays_GoldenSpiral(network.rays, anisotropy=network.anisotropy)
 
-    def ray_lengths(self, mask: Array) -> Array:
-        """For every point of the grid, the distances to the mask's edge."""
+    def ray_lengths(self, mask: Array, points: Array) -> Array:
+        """The distances to the mask's edge from some of its points, which lie on one grid."""
         if self._rays is None:
-            return np.asarray(star_dist(mask, self._network.rays, grid=self._network.grid))
-        return np.asarray(star_dist3D(mask, self._rays, grid=self._network.grid))
+            grid = self._network.grid
+            shift = -points[0] % grid
+            aligned = np.pad(mask.astype(np.uint16), [(n, 0) for n in shift])
+            lengths = star_dist(aligned, self._network.rays, grid=grid)
+            return np.asarray(lengths[tuple(((points + shift) // grid).T)])
+        # Only training needs it, and it takes a moment to load.
+        from napari_metal_trainer.engine.methods.ray_lengths import ray_lengths_3d
+
+        floats = (np.ascontiguousarray(a, np.float32) for a in (points, self._rays.vertices))
+        return np.asarray(ray_lengths_3d(np.ascontiguousarray(mask), *floats))
 
     def suppress(
         self, points: Array, probabilities: Array, rays: Array, overlap: float

@@ -42,23 +42,24 @@ class Targets:
     def fill(self, source: LabelledBlock, window: Window, centrality: Array, rays: Array) -> Array:
         """Write a patch's targets into zeroed arrays. Returns its labels on the grid."""
         labels = window.cut_labels(self._data.labels(source.block))[self._on_grid]
-        for label in np.unique(labels[labels > 0]).tolist():
-            shape = self._centrality(source, label)
+        cells = np.argwhere(labels > 0)
+        ids = labels[tuple(cells.T)]
+        for label in np.unique(ids).tolist():
+            shape, own = self._centrality(source, label), cells[ids == label]
             start = np.array([side.start for side in source.boxes[label]])
-            cell, offset = np.divmod(window.locate(start, shape.shape), self._grid)
+            points = own * self._grid - window.locate(start, shape.shape)
             # The rays are not symmetric, so the object is mirrored, never its targets.
-            aligned = np.pad(window.orient(shape), [(n, 0) for n in offset])
-            here = np.nonzero(labels == label)
-            there = tuple(index - first for index, first in zip(here, cell, strict=True))
-            centrality[here] = aligned[self._on_grid][there]
-            rays[here] = self._geometry.ray_lengths((aligned > 0).astype(np.uint16))[there]
+            oriented, here = window.orient(shape), tuple(own.T)
+            centrality[here] = oriented[tuple(points.T)]
+            rays[here] = self._geometry.ray_lengths(oriented > 0, points)
         return labels
 
     def mean_rays(self, objects: Sequence[tuple[LabelledBlock, int]]) -> Array:
-        lengths = []
+        lengths = [np.empty((0, self._network.rays), np.float32)]
         for source, label in objects:
-            rays = self._geometry.ray_lengths(self._centrality(source, label) > 0)
-            lengths.append(rays[rays.any(axis=-1)])
+            mask = self._centrality(source, label) > 0
+            if len(points := np.argwhere(mask[self._on_grid]) * self._grid):
+                lengths.append(self._geometry.ray_lengths(mask, points))
         inside = np.concatenate(lengths)
         return np.asarray(inside.mean(axis=0) if len(inside) else np.ones(self._network.rays))
 
