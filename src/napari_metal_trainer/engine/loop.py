@@ -31,6 +31,8 @@ REPORT_SECONDS = 0.25
 
 
 class Training:
+    _position: Position
+
     def __init__(self, job: TrainJob, learner: Learner, channel: Channel, device: str) -> None:
         self._job = job
         self._learner = learner

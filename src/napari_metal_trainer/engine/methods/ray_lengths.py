@@ -9,7 +9,9 @@ from numba import njit
 from napari_metal_trainer.core.base import Array
 
 
-@njit("f4[:, ::1](b1[:, :, ::1], f4[:, ::1], f4[:, ::1])", nogil=True, cache=True)
+@njit(  # type: ignore[untyped-decorator]
+    "f4[:, ::1](b1[:, :, ::1], f4[:, ::1], f4[:, ::1])", nogil=True, cache=True
+)
 def ray_lengths_3d(mask: Array, points: Array, directions: Array) -> Array:
     """To the first voxel outside the mask, in steps of one direction vector."""
     lengths = np.empty((len(points), len(directions)), np.float32)
