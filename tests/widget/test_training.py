@@ -138,7 +138,7 @@ def test_closing_mid_run_leaves_no_process_and_the_next_dock_resumes(open_dock, 
     assert user.page.curves.training[0][0] <= steps  # the curve so far is there too
 
     # napari asks its workers to quit when its window closes.
-    user.viewer.window._qt_window.close()
+    user.viewer.close()
     user.wait(lambda: not children())
     stop_everything()
     assert run.status == "stopped" and run.record.step > steps

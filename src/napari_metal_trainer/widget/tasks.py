@@ -45,7 +45,7 @@ class Task(QObject):
         self._timer = QTimer(self, interval=POLL_MS)
         self._timer.timeout.connect(self._deliver)
         jobs = self._jobs
-        self.destroyed.connect(lambda: _stop(jobs))
+        self.destroyed.connect(lambda: _drop(jobs))
 
     @property
     def busy(self) -> bool:
@@ -167,6 +167,11 @@ _running: set[_Job] = set()
 def _stop(jobs: Iterable[_Job]) -> None:
     for job in jobs:
         job.stop.set()
+
+
+def _drop(jobs: list[_Job]) -> None:
+    _stop(jobs)
+    jobs.clear()  # a slot may have deleted the task in the middle of a delivery
 
 
 @atexit.register
