@@ -103,3 +103,18 @@ def test_blind_spots_take_a_near_neighbours_value_and_avoid_padding(rng):
     assert mask.sum() == 32 and not mask[~real].any()
     assert (np.abs(patch - original)[mask].max(axis=1) == 1).all()
     assert patch[mask][:, 0].max() <= 20
+
+
+def test_bright_debris_is_shown_far_more_often_than_its_size_would_have_it(make_learner, rng):
+    image = rng.normal(10, 1, (512, 512)).astype(np.float32)
+    labels = np.zeros(image.shape, np.int32)
+    for label, row in enumerate(range(10, 490, 40), 1):
+        image[row : row + 12, 10:22], labels[row : row + 12, 10:22] = 100, label
+    image[300:350, 400:450] = 100
+    settings = nmt.StarDistSettings(steps=1, filters=4, rays=8, patch=(32, 32))
+    method = make_learner(settings, [image] * 2, [labels] * 2).method
+    images, centrality, *_ = method.batch("held_out", rng, (32, 32), 400)
+    empty = ~centrality.any(axis=(1, 2))
+    debris = empty & ((images > 0.8).mean(axis=(1, 2, 3)) > 0.2)
+    assert 0.2 < empty.mean() < 0.4
+    assert debris.mean() > 0.05  # drawn evenly, it would be in 0.005 of them

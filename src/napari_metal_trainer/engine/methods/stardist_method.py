@@ -10,7 +10,7 @@ from csbdeep.utils import save_json
 
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.boxes import box
-from napari_metal_trainer.core.dataset import UNLABELLED
+from napari_metal_trainer.core.dataset import UNLABELLED, Block
 from napari_metal_trainer.core.model_card import CONFIG_FILE, THRESHOLDS_FILE
 from napari_metal_trainer.core.networks import StarDistNetwork
 from napari_metal_trainer.core.plan import Plan
@@ -23,8 +23,11 @@ from napari_metal_trainer.engine.methods.stardist_targets import LabelledBlock, 
 from napari_metal_trainer.engine.optimiser import Batch
 from napari_metal_trainer.engine.staged import StagedData, Window
 
+# Of the patches. The rest lie anywhere.
+OBJECT_SHARE = 0.7
+DECOY_SHARE = 0.23
+DECOY_CANDIDATES = 64
 # stardist's defaults
-OBJECT_SHARE = 0.9
 RAY_WEIGHT = 0.2
 BACKGROUND_RAY_WEIGHT = 1e-4
 
@@ -76,15 +79,26 @@ class StarDist:
         self, role: Role, rng: np.random.Generator, patch: Shape
     ) -> tuple[LabelledBlock, Window]:
         around = None
-        if (objects := self._objects[role]) and rng.random() < OBJECT_SHARE:
+        chance = rng.random()
+        if (objects := self._objects[role]) and chance < OBJECT_SHARE:
             source, label = objects[rng.integers(len(objects))]
             around = np.array([(side.start + side.stop) // 2 for side in source.boxes[label]])
         else:
             sizes = np.array([prod(source.block.shape) for source in self._blocks[role]])
             source = self._blocks[role][rng.choice(len(sizes), p=sizes / sizes.sum())]
+            if chance < OBJECT_SHARE + DECOY_SHARE:
+                around = self._decoy(source.block, rng)
         return source, Window.draw(
             rng, source.block.shape, patch, may_transpose=self._may_transpose, around=around
         )
+
+    def _decoy(self, block: Block, rng: np.random.Generator) -> Array:
+        """A bright place that is no object: debris and haze are where false objects arise."""
+        points = rng.integers(0, block.shape, (DECOY_CANDIDATES, len(block.shape)))
+        places = tuple(points.T)
+        brightness = self._data.image(block)[places].sum(axis=-1)
+        brightness[self._data.labels(block)[places] != 0] = -np.inf
+        return np.asarray(points[brightness.argmax()])
 
     def loss(self, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
         """stardist's cross-entropy and mean absolute error, without unlabelled voxels."""
