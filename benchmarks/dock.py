@@ -7,6 +7,7 @@ trains on the simulated samples. The exit status is 1 if a target is missed.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -108,6 +109,8 @@ def main() -> int:
     if args.one:
         print(json.dumps(measure(args)))
         return 0
+    # An installed plugin has its bytecode; a checkout may not.
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
     missed = False
     for method in args.method:
         for (name, target), seconds in zip(TARGETS.items(), in_a_fresh_napari(method), strict=True):

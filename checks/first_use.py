@@ -47,11 +47,13 @@ def open_the_dock(viewer: napari.Viewer) -> Any:
 
 def press_set_up(dock: Any) -> None:
     card, waiting, problems = dock.tab("Train").form.engine, QEventLoop(), []
-    assert card.set_up.isVisible()
-    card.ready.connect(waiting.quit)
+    card.changed.connect(waiting.quit)
     card.task.failed.connect(problems.append)
     card.task.failed.connect(waiting.quit)
     QTimer.singleShot(SET_UP_MINUTES * 60_000, waiting.quit)
+    if not card.missing:  # it is still looking
+        waiting.exec()
+    assert card.set_up.isVisible()
     card.set_up.click()
     waiting.exec()
     assert engine_ready() and not card.isVisible(), problems

@@ -40,7 +40,7 @@ def test_a_layer_with_two_channels_and_finer_voxels(user, tab, nuclei):
     user.buttons("Rescale to the model's voxel size")[0].click()
     user.click("Apply")
     settle(user, tab)
-    labels = user.viewer.layers["<b>two</b> nuclei"]
+    labels = user.viewer.layers["<b>two</b> segmented"]
     np.testing.assert_allclose(labels.extent.world, layer.extent.world)
     assert ((labels.data[:, 1, ::2, ::2] > 0) == (nuclei[1][:16, :64, :64] > 0)).mean() > 0.9
     assert f"{labels.data.max()} nuclei found" in said(tab)

@@ -279,6 +279,7 @@ def test_without_an_engine_the_dock_offers_set_up_and_the_doctor(open_dock, flat
     user = open_dock(images=flat[0], labels=flat[1].astype(np.float32))
     user.settle()
     engine = user.form.engine
+    user.wait(engine.isVisible)
     assert "set up the engine" in user.guide and not user.form.footer.train.isEnabled()
     assert engine.set_up.text().endswith("MB)")
     user.click(engine.set_up.text())

@@ -10,6 +10,7 @@ from qtpy.QtCore import Qt
 
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.data.sources import is_layer
+from napari_metal_trainer.supervisor.environment import engine_ready
 from napari_metal_trainer.widget.dock import SIZE, TrainerDock
 from napari_metal_trainer.widget.train.selection import Pair, Selection
 
@@ -51,7 +52,7 @@ def start_demo(dock: TrainerDock, minutes: float, out: Path | None) -> None:
     tab = dock.tab("Train")
     tab.form.draft.change(minutes=minutes)
     tab.next_out = out
-    if not tab.form.engine.missing:
+    if engine_ready():
         tab.train()
 
 

@@ -19,6 +19,7 @@ from napari_metal_trainer.supervisor.home import home
 
 POLL_MS = 40
 EXIT_SECONDS = 30
+SIGNALLING_MS = 500
 POOL_THREADS = 8
 LOG_FILE = "dock.log"
 
@@ -181,3 +182,6 @@ def stop_everything() -> None:
     _stop(jobs)
     for job in jobs:
         job.done.wait(EXIT_SECONDS)
+    # A worker still signals after its job, and prints a traceback if Qt has gone by then.
+    if (pool := QThreadPool.globalInstance()) is not None:
+        pool.waitForDone(SIGNALLING_MS)

@@ -20,7 +20,7 @@ def add_result(viewer: Any, layer: Any, scene: Scene, result: Array) -> Any:
     elif shown.ndim < result.ndim:
         result = result.squeeze(channel)
     if labels:
-        return viewer.add_labels(result, name=f"{layer.name} nuclei", **keywords)
+        return viewer.add_labels(result, name=f"{layer.name} segmented", **keywords)
     if shown.dtype != result.dtype:  # a colour image keeps its type
         result = result.round().clip(0, np.iinfo(shown.dtype).max).astype(shown.dtype)
     look = {"contrast_limits": layer.contrast_limits, "gamma": layer.gamma}

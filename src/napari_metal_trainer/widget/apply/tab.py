@@ -16,7 +16,6 @@ from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.results.applying.files import Applied
 from napari_metal_trainer.results.applying.inputs import Scene
 from napari_metal_trainer.results.applying.targets import OUTDATED
-from napari_metal_trainer.supervisor.environment import engine_ready
 from napari_metal_trainer.widget.apply import work
 from napari_metal_trainer.widget.apply.form import Form
 from napari_metal_trainer.widget.apply.placing import add_result
@@ -64,17 +63,15 @@ class ApplyTab(QWidget):
 
     def showEvent(self, event: Any) -> None:
         self.form.models.refresh()
-        if self.engine.missing and engine_ready():  # it was set up in the Train tab
-            self.engine.missing = False
-            self.engine.hide()
-            self._draw()
+        if self.engine.missing:  # it may have been set up in the Train tab
+            self.engine.look()
 
     def _connect(self, state: DockState) -> None:
         state.apply_requested.connect(self._take_run)
         state.run_changed.connect(self._take_run)
         state.closed.connect(self.form.watcher.close)
         self.form.changed.connect(self._draw)
-        self.engine.ready.connect(self._draw)
+        self.engine.changed.connect(self._draw)
         self.task.busy_changed.connect(self._draw)
         self.task.reported.connect(self._hear)
         self.task.succeeded.connect(lambda result: self._finish(result))

@@ -57,7 +57,7 @@ class Form(QWidget):
         self._lay_out(rows)
         self._connect()
         self.picker.follow_layers()
-        self._look_around()
+        self._draw()
 
     def settings(self) -> Settings:
         """Raises InputError."""
@@ -93,7 +93,7 @@ class Form(QWidget):
         self.watcher.selected.connect(self.data.follow_selection)
         self.checker.changed.connect(self._draw)
         self.machine.changed.connect(self._draw)
-        self.engine.ready.connect(self._look_around)
+        self.engine.changed.connect(self._look_around)
         self.advanced.folder_changed.connect(self.machine.measure)
         self.findings.show_requested.connect(self._show_place)
         self.findings.fix_requested.connect(self._fix)

@@ -66,15 +66,17 @@ def runs_folder() -> Path | None:
 
 
 class EngineCard(Card):
-    """Shown until there is an engine."""
+    """Shown once the engine turns out to be missing, until it is set up."""
 
-    ready = Signal()
+    changed = Signal()
 
     def __init__(self) -> None:
         super().__init__()
-        self.missing = not engine_ready()
+        self.missing = False
+        self._looking = Task(self, "Looking for the training engine")
+        self._looking.succeeded.connect(self._set_ready)
         self.task = Task(self, "Setting up the training engine")
-        self.task.succeeded.connect(self._succeed)
+        self.task.succeeded.connect(self.look)
         self.task.failed.connect(self._fail)
         self.task.busy_changed.connect(self._offer)
         self.set_up = button(
@@ -87,17 +89,21 @@ class EngineCard(Card):
         self.append(self.set_up)
         self.append(self.progress)
         self._offer(False)
-        if not self.missing:
-            self.hide()
+        self.hide()
+        self.look()
+
+    def look(self) -> None:
+        """It reads a hundred packages' metadata, which would hold up the dock's opening."""
+        self._looking.call(engine_ready)
 
     def _offer(self, busy: bool) -> None:
         self.say("Training needs a one-time download. It changes nothing in napari itself.", "info")
         self.set_up.setVisible(not busy)
 
-    def _succeed(self) -> None:
-        self.missing = False
-        self.hide()
-        self.ready.emit()
+    def _set_ready(self, ready: bool) -> None:
+        self.missing = not ready
+        self.setVisible(self.missing)
+        self.changed.emit()
 
     def _fail(self, problem: str) -> None:
         self.say(problem, "error")
