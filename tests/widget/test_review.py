@@ -50,6 +50,12 @@ def test_a_run_without_layers_is_tuned_visited_and_shared(user, run, tmp_path, m
         seen.add(label_in_the_middle(user.viewer, user.viewer.layers["nuclei (held out) labels"]))
     assert len(seen - {0, None}) == 3
     assert user.viewer.dims.range[0].step == 1.5
+
+    assert "open an image" in tab.corrector.message.text()
+    user.viewer.add_image(np.ones((8, 40, 40)), name="another")
+    user.wait(lambda: "label a new box" in tab.corrector.message.text())
+    user.click("Add box")
+    assert [layer.name for layer in user.viewer.layers] == ["another", "another to correct"]
     user.viewer.layers.clear()
     user.click("Reset")
     user.wait(tab.apply.isEnabled)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_metal_trainer.core.errors import InputError
@@ -26,7 +27,7 @@ from napari_metal_trainer.widget.train.selection import Pair, Selection, is_open
 if TYPE_CHECKING:
     from napari_metal_trainer.api.correcting import Edit, Proposal
 
-_NO_IMAGE = "Open the image to correct in the viewer first, with its labels if it has any."
+_NO_IMAGE = "To correct labels or add more, open an image in the viewer, with its labels if any."
 _UNFILLED = (
     "A box on {} has had no predictions copied into it, so it may not be finished. "
     "Select it and copy them, or delete it."
@@ -56,6 +57,9 @@ class Filled:
 
 
 class Corrector(QWidget):
+    drawing = Signal(object)
+    """A box is about to be drawn on this image layer."""
+
     def __init__(self, state: DockState) -> None:
         super().__init__()
         self._state, self._viewer = state, state.viewer
@@ -72,7 +76,7 @@ class Corrector(QWidget):
             "you have labelled changes, and one Undo takes it all back.",
             self._copy,
         )
-        self.message = Message(_ADVICE, "hint")
+        self.message = Message(_NO_IMAGE, "hint")
         rows = Rows()
         rows.add("Image", self.picker.images.native)
         rows.add("Labels", self.picker.labels.native)
@@ -84,6 +88,7 @@ class Corrector(QWidget):
         self.task.failed.connect(self._complain)
         self.task.busy_changed.connect(self._show)
         self.picker.changed.connect(self._show)
+        self.picker.images_changed.connect(self._advise)
         self.boxes.changed.connect(self._show)
 
     def show_run(self, opened: Opened) -> None:
@@ -91,7 +96,7 @@ class Corrector(QWidget):
         self._draft.change(axes=opened.record.settings.axes)
         if (own := own_pairs(self._state, opened.run)) and not self.filled():
             self.picker.choose(Selection((own[0],)))
-            self.message.say(_ADVICE, "hint")
+            self._advise()
         self.picker.follow_layers()
         self._show()
 
@@ -124,11 +129,14 @@ class Corrector(QWidget):
             if is_open(self._viewer, layer):
                 self._viewer.layers.remove(layer)
         self._filled, self._drawn = [], []
-        self.message.say(_ADVICE, "hint")
+        self._advise()
 
     def follow_edit(self, layer: Any) -> None:
         if layer in self._drawn:
             self._show()
+
+    def _advise(self) -> None:
+        self.message.say(_ADVICE if self.picker.selection.pairs else _NO_IMAGE, "hint")
 
     def _show(self) -> None:
         self.copy.setEnabled(not self.task.busy)
@@ -138,6 +146,7 @@ class Corrector(QWidget):
     def _draw(self) -> None:
         if not self.picker.selection.pairs:
             return self._complain(_NO_IMAGE)
+        self.drawing.emit(self.boxes.image)
         try:
             self.boxes.draw()
         except InputError as error:

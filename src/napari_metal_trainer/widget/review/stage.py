@@ -37,6 +37,13 @@ class Stage:
         self._own.clear()
         self.crop = self._source = self._labels = self._excerpt = None
 
+    def make_way_for(self, image: Any) -> None:
+        """Outlines of another image would be taken for this one's."""
+        image.visible = True
+        if self.crop is not None and self._source is not image:
+            self.clear()
+            self.viewer.reset_view()
+
     def begin(self, opened: Opened, crop: Crop) -> None:
         assert opened.review is not None
         self.clear()

@@ -80,6 +80,7 @@ class ReviewTab(QWidget):
         self._state.closed.connect(watcher.close)
         watcher.listed.connect(self.corrector.picker.follow_layers)
         watcher.edited.connect(self.corrector.follow_edit)
+        self.corrector.drawing.connect(self.stage.make_way_for)
         self.runs.picked.connect(self._state.set_run)
         self.runs.listed.connect(self._choose_newest)
         self.runs.failed.connect(self.problem.say)

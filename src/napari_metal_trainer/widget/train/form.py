@@ -64,6 +64,10 @@ class Form(QWidget):
         boxes = self.data.boxes.regions() if self.draft.method == "stardist" else ()
         return self.draft.settings(boxes)
 
+    def complain(self, problem: str) -> None:
+        self.notices.complain(problem)
+        self._draw()
+
     def set_earlier(self, earlier: Earlier) -> None:
         self.earlier = earlier
         self._draw()
@@ -137,7 +141,10 @@ class Form(QWidget):
         self.options.show(self.machine.hardware, self.earlier)
         self.data.show()
         self.gauge.show(now.plan.memory if now.plan else None)
-        self.findings.set_findings(worth_listing(now))
+        self.findings.set_findings(findings := worth_listing(now))
+        said = {card.message.text() for card in self.notices.cards}
+        if any(finding.message in said for finding in findings):
+            self.notices.clear()  # the finding says it too, and goes once it is mended
         self.advanced.show_plan(now.plan)
         self.footer.show_guide(guide(now))
 

@@ -19,6 +19,7 @@ from napari_metal_trainer.widget.tasks import Task
 from napari_metal_trainer.widget.train.controls import Card, Dialog
 
 REMEASURE_MS = 10_000
+FIRST_LOOK_MS = 300
 
 
 class Machine(QObject):
@@ -90,10 +91,12 @@ class EngineCard(Card):
         self.append(self.progress)
         self._offer(False)
         self.hide()
-        self.look()
+        # Looking reads a hundred packages' metadata, and would hold the GIL while the dock opens.
+        soon = QTimer(self, interval=FIRST_LOOK_MS, singleShot=True)
+        soon.timeout.connect(self.look)
+        soon.start()
 
     def look(self) -> None:
-        """It reads a hundred packages' metadata, which would hold up the dock's opening."""
         self._looking.call(engine_ready)
 
     def _offer(self, busy: bool) -> None:

@@ -147,5 +147,5 @@ def _crop(picture: Picture) -> object:
 
 
 def _excerpt(picture: Picture) -> Excerpt:
-    name = f"{picture.dataset.samples[picture.sample].name} (held out)"
+    name = f"{picture.dataset.samples[picture.sample].name} (previewed)"
     return Excerpt(name, picture.origin, picture.dataset.facts.voxel_size_um, picture.image)

@@ -125,7 +125,7 @@ class TrainTab(QWidget):
         self._history.call(read_earlier)
 
     def _complain(self, problem: str) -> None:
-        self.form.notices.complain(problem)
+        self.form.complain(problem)
         self._show_form()
 
     def _retrain(self, run: Run) -> None:
