@@ -16,7 +16,7 @@ from napari_metal_trainer.core.volumes import Volume
 from napari_metal_trainer.engine.applying import segmenting, suppression
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Tiler
 from napari_metal_trainer.engine.layouts.graph import Forward
-from napari_metal_trainer.engine.methods import build_model
+from napari_metal_trainer.engine.methods import build_model, duplicates
 from napari_metal_trainer.engine.methods.stardist_model import Geometry
 from napari_metal_trainer.planning.tiles import reach
 
@@ -79,6 +79,7 @@ def test_objects_do_not_depend_on_batches_or_blocks(name, rng, tmp_path, monkeyp
 
     at_once = labels(0)
     monkeypatch.setattr(suppression, "BATCH", 7)
+    monkeypatch.setattr(duplicates, "CHUNK", 11)
     monkeypatch.setattr(segmenting, "DRAWN_VOXELS", 500)
     assert at_once.max() > 7
     np.testing.assert_array_equal(labels(1), at_once)

@@ -12,7 +12,7 @@ from napari_metal_trainer.core.scores import Thresholds
 from napari_metal_trainer.core.volumes import Box, Volume, pieces
 from napari_metal_trainer.engine.applying.suppression import Candidates
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Part, Report, Tiler
-from napari_metal_trainer.engine.methods.stardist_model import Geometry, candidate_cells
+from napari_metal_trainer.engine.methods.stardist_model import candidate_cells
 
 DRAWN_VOXELS = 2**24
 NETWORK_SHARE, SUPPRESSION_SHARE = 0.7, 0.25  # of the progress bar
@@ -23,7 +23,6 @@ class Segmenter:
         self._tiler = tiler
         self._network = network
         self._thresholds = thresholds
-        self._geometry = Geometry(network)
 
     def apply(self, image: PaddedImage, task: Task, files: TaskFiles, report: Report) -> None:
         with files.candidates.open("w+b") as file:
@@ -31,7 +30,6 @@ class Segmenter:
             for part in self._tiler.parts(image, task, lambda done: report(NETWORK_SHARE * done)):
                 candidates.add(*self._proposals(part, image))
             objects = candidates.survivors(
-                self._geometry,
                 self._thresholds.nms,
                 lambda done: report(NETWORK_SHARE + SUPPRESSION_SHARE * done),
             )

@@ -1,6 +1,6 @@
 """Non-maximum suppression over more candidates than fit in memory."""
 
-from collections.abc import Iterator
+from itertools import count
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -8,39 +8,56 @@ import numpy as np
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.networks import StarDistNetwork
 from napari_metal_trainer.engine.applying.tiles import Report
-from napari_metal_trainer.engine.methods.stardist_model import Geometry
+from napari_metal_trainer.engine.methods.duplicates import survivors
+from napari_metal_trainer.engine.methods.stardist_model import SHORTEST_RAY, Geometry
 
-BATCH = 30_000
+BATCH = 50_000
+BATCH_PER_SURVIVOR = 3
 
 
 class Candidates:
-    """Kept in a file, in runs of falling probability."""
+    """Their rays are kept in a file, in runs of falling probability."""
 
     def __init__(self, file: BinaryIO, network: StarDistNetwork) -> None:
         self._file = file
+        self._geometry = Geometry(network)
         self._probabilities = [np.empty(0, np.float32)]
+        self._boxes: list[Array] = []
         self.dtype: np.dtype[Any] = np.dtype(
             [("point", "i4", network.ndim), ("probability", "f4"), ("rays", "f4", network.rays)]
         )
 
     def add(self, points: Array, probabilities: Array, rays: Array) -> None:
-        order = np.argsort(-probabilities, kind="stable")
-        self._file.write(self._records(points, probabilities, rays)[order].tobytes())
-        self._probabilities.append(probabilities[order])
+        records = self._records(points, probabilities, rays)
+        records = records[np.argsort(-probabilities, kind="stable")]
+        self._file.write(records.tobytes())
+        self._probabilities.append(records["probability"].copy())
+        if (boxes := self._geometry.boxes(records["point"], records["rays"])) is not None:
+            self._boxes.append(boxes)
 
-    def survivors(self, geometry: Geometry, overlap: float, report: Report) -> Array:
-        """The same as from one suppression of them all, the most probable first.
+    def survivors(self, overlap: float, report: Report) -> Array:
+        """The same as from one suppression of them all, the most probable first."""
+        probabilities, passes = np.concatenate(self._probabilities), count()
 
-        Only a more probable survivor can suppress a candidate, so it is enough to hold each batch
-        against the survivors of the batches before it.
-        """
-        order = np.argsort(-np.concatenate(self._probabilities), kind="stable")
-        kept, done = np.empty(0, self.dtype), 0
+        def among(some: Array) -> Array:
+            order, earlier = some[np.argsort(-probabilities[some], kind="stable")], next(passes)
+            # Nobody knows how many passes there will be, so each fills half of what is left.
+            return self._suppress(order, overlap, lambda done: report(1 - 0.5 ** (earlier + done)))
+
+        boxes = np.concatenate(self._boxes) if self._boxes else None
+        kept = self._read(survivors(among, boxes, probabilities, overlap))
+        kept["rays"] = np.maximum(kept["rays"], SHORTEST_RAY)
+        return kept
+
+    def _suppress(self, order: Array, overlap: float, report: Report) -> Array:
+        """Only a more probable survivor can suppress, so each batch meets the survivors so far."""
+        kept, done = order[:0], 0
         while done < len(order):
-            batch = np.sort(order[done : done + max(BATCH, len(kept))])
-            rivals = np.concatenate([kept, *self._read(batch)])
+            batch = order[done : done + max(BATCH, BATCH_PER_SURVIVOR * len(kept))]
+            indices = np.concatenate([kept, np.sort(batch)])
+            rivals = self._read(indices)
             fields = rivals["point"], rivals["probability"], rivals["rays"]
-            kept = self._records(*geometry.suppress(*fields, overlap))
+            kept = indices[self._geometry.kept(*fields, overlap)]
             done += len(batch)
             report(done / len(order))
         return kept
@@ -50,7 +67,9 @@ class Candidates:
         records["point"], records["probability"], records["rays"] = points, probabilities, rays
         return records
 
-    def _read(self, indices: Array) -> Iterator[Array]:
-        for run in np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1):
-            self._file.seek(int(run[0]) * self.dtype.itemsize)
-            yield np.frombuffer(self._file.read(len(run) * self.dtype.itemsize), self.dtype)
+    def _read(self, indices: Array) -> Array:
+        records = np.empty(len(indices), self.dtype)
+        for place, index in enumerate(indices.tolist()):
+            self._file.seek(index * self.dtype.itemsize)
+            records[place] = np.frombuffer(self._file.read(self.dtype.itemsize), self.dtype)[0]
+        return records

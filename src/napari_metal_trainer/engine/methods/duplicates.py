@@ -13,29 +13,45 @@ from napari_metal_trainer.core.base import Array
 
 MARGIN = 0.25
 """Ellipsoids whose boxes have an IoU of t + MARGIN overlap by far more than t."""
+CHUNK = 100_000
+"""Candidates are compared this many at a time, to bound the temporary arrays."""
 
 
 def survivors(
-    suppress: Callable[[Array], Array], boxes: Array, probabilities: Array, overlap: float
+    suppress: Callable[[Array], Array], boxes: Array | None, probabilities: Array, overlap: float
 ) -> Array:
     """What `suppress` would keep of all candidates. It takes and returns their indices.
 
     `boxes` is (candidates, 2, axes): each one's lowest and highest corner.
     """
-    centres = boxes.mean(axis=1)
-    cell = np.maximum(np.median(boxes[:, 1] - boxes[:, 0], axis=0) / 2, 1)
-    order = np.argsort(-probabilities, kind="stable")
-    firsts = np.unique(centres[order] // cell, axis=0, return_index=True)[1]
-    likely = suppress(np.sort(order[firsts]))
+    count = len(probabilities)
+    if boxes is None or not count:
+        return suppress(np.arange(count))
+    chunks = [slice(start, start + CHUNK) for start in range(0, count, CHUNK)]
+    leaders = [chunk.start + _leaders(boxes[chunk], probabilities[chunk]) for chunk in chunks]
+    likely = suppress(np.concatenate(leaders))
     while len(likely):
-        nearest = likely[KDTree(centres[likely]).query(centres)[1]]
-        repeats = probabilities < probabilities[nearest]
-        repeats &= _iou(boxes, boxes[nearest]) > overlap + MARGIN
-        kept = suppress(np.flatnonzero(~repeats))
-        if np.isin(nearest[repeats], kept).all():
+        tree = KDTree(boxes[likely].mean(axis=1))
+        others, repeated = [], np.zeros(count, bool)
+        for chunk in chunks:
+            nearest = likely[tree.query(boxes[chunk].mean(axis=1))[1]]
+            repeats = probabilities[chunk] < probabilities[nearest]
+            repeats &= _iou(boxes[chunk], boxes[nearest]) > overlap + MARGIN
+            repeated[nearest[repeats]] = True
+            others.append(chunk.start + np.flatnonzero(~repeats))
+        kept = suppress(np.concatenate(others))
+        if repeated[kept].sum() == repeated.sum():
             return kept
         likely = np.intersect1d(likely, kept)  # only a survivor can suppress
-    return suppress(np.arange(len(boxes)))
+    return suppress(np.arange(count))
+
+
+def _leaders(boxes: Array, probabilities: Array) -> Array:
+    """The most probable candidate in each cell of half an object's size."""
+    cell = np.maximum(np.median(boxes[:, 1] - boxes[:, 0], axis=0) / 2, 1)
+    order = np.argsort(-probabilities, kind="stable")
+    firsts = np.unique(boxes.mean(axis=1)[order] // cell, axis=0, return_index=True)[1]
+    return np.sort(order[firsts])
 
 
 def _iou(first: Array, second: Array) -> Array:

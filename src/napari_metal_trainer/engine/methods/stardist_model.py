@@ -83,23 +83,34 @@ class Geometry:
         self, points: Array, probabilities: Array, rays: Array, overlap: float
     ) -> tuple[Array, Array, Array]:
         """The candidates that survive non-maximum suppression, the most probable first."""
-        if not len(points):
-            return points, probabilities, rays
-        rays = np.maximum(rays, SHORTEST_RAY)
-        if self._rays is None:
-            found = non_maximum_suppression_sparse(rays, probabilities, points, nms_thresh=overlap)
-            return found[0], found[1], found[2]
 
         def among(some: Array) -> Array:
-            *_, kept = non_maximum_suppression_3d_sparse(
-                rays[some], probabilities[some], points[some], self._rays, nms_thresh=overlap
+            return np.asarray(
+                some[self.kept(points[some], probabilities[some], rays[some], overlap)]
             )
-            return np.asarray(some[kept])
 
-        reaches = (rays * directions for directions in self._rays.vertices.T)
+        kept = survivors(among, self.boxes(points, rays), probabilities, overlap)
+        return points[kept], probabilities[kept], np.maximum(rays[kept], SHORTEST_RAY)
+
+    def kept(self, points: Array, probabilities: Array, rays: Array, overlap: float) -> Array:
+        """The indices of the survivors, by stardist's own suppression of every candidate."""
+        if not len(points):
+            return np.empty(0, int)
+        shapes = np.maximum(rays, SHORTEST_RAY), probabilities, points
+        if self._rays is None:
+            *_, kept = non_maximum_suppression_sparse(*shapes, nms_thresh=overlap)
+        else:
+            *_, kept = non_maximum_suppression_3d_sparse(*shapes, self._rays, nms_thresh=overlap)
+        return np.asarray(kept)
+
+    def boxes(self, points: Array, rays: Array) -> Array | None:
+        """Each 3D candidate's lowest and highest corner. Polygons are quick enough without."""
+        if self._rays is None:
+            return None
+        lengths = np.maximum(rays, SHORTEST_RAY)
+        reaches = (lengths * directions for directions in self._rays.vertices.T)
         corners = np.array([(reach.min(axis=1), reach.max(axis=1)) for reach in reaches]).T
-        kept = survivors(among, points[:, None] + corners, probabilities, overlap)
-        return points[kept], probabilities[kept], rays[kept]
+        return np.asarray(points[:, None] + corners, np.float32)
 
     def render(self, points: Array, probabilities: Array, rays: Array, shape: Shape) -> Array:
         """Candidate i gets id i + 1; where two overlap, the more probable one wins."""
