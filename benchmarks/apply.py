@@ -1,6 +1,6 @@
 """Applies each kind of model to a volume and to one ten times larger, under a memory limit.
 
-    python benchmarks/apply.py [--shape 64,512,512] [--stardist RUN] [--n2v RUN] [--layout folded]
+    python benchmarks/apply.py [--shape 32,384,384] [--stardist RUN] [--n2v RUN] [--layout folded]
 
 Every figure is for a whole process that reads a TIFF and writes one. Memory is the sum over the
 process and its children. The library runs on the smaller volume, with the fewest tiles that stay
@@ -122,7 +122,7 @@ def benchmark(method: str, args: argparse.Namespace, folder: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
-    add("--shape", type=lambda text: tuple(map(int, text.split(","))), default=(64, 512, 512))
+    add("--shape", type=lambda text: tuple(map(int, text.split(","))), default=(32, 384, 384))
     add("--stardist", type=Path, metavar="RUN")
     add("--n2v", type=Path, metavar="RUN")
     add("--methods", nargs="+", choices=["stardist", "n2v"], default=["stardist", "n2v"])
