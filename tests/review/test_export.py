@@ -48,6 +48,14 @@ def test_a_package_describes_what_it_holds(denoiser, tmp_path):
     assert open_model(tmp_path / "unzipped").network == denoiser.record.plan.network
 
 
+def test_the_smallest_input_of_a_3d_stardist_package_holds_a_nucleus(run, tmp_path):
+    with ZipFile(run.export(tmp_path / "model.zip", on_event=ignore)) as package:
+        axes = yaml.safe_load(package.read("rdf.yaml"))["inputs"][0]["axes"][1:4]
+        labels = np.load(io.BytesIO(package.read("test_output.npy")))
+    assert labels.any()
+    assert tuple(axis["size"]["min"] for axis in axes) == labels.shape[1:4]
+
+
 def test_a_cancelled_export_changes_nothing(run, tmp_path):
     (tmp_path / "model.zip").write_bytes(b"an earlier export")
     before, stop = contents(tmp_path), threading.Event()

@@ -82,6 +82,7 @@ def fill_package(
         credits,
         thresholds=thresholds,
         border=job.border,
+        example_shape=example.shape[:-1],
         tensorflow_version=Exported.model_validate(answer).tensorflow_version,
         attachments=attachments,
     )
