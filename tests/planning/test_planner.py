@@ -159,3 +159,12 @@ def test_more_time_is_offered_when_a_fallback_leaves_too_little(pace_after, offe
     assert offers(0.1, 480) == []
     shortfall.fell_back()
     assert offers(pace_after, 480) == ([offer] if offer else [])
+
+
+@pytest.mark.parametrize(("cache_mb", "patches"), [(0, 1), (32, 1), (320, 2), (3200, 1)])
+def test_plain_3d_kernels_unfold_as_many_patches_as_fill_the_cache(cache_mb, patches):
+    settings = N2VSettings(patch=(16, 64, 64), batch=2, filters=16, layout="native")
+    hardware = LAPTOP.replace(onednn=False, level3_cache=cache_mb * 2**20)
+    plan = make_plan(settings, facts(), hardware)
+    one_patch = 4 * 16 * 64 * 64 * 27 * 32
+    assert plan.memory.parts["convolution workspace"] == pytest.approx(0.8 * patches * one_patch)

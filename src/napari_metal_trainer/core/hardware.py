@@ -37,6 +37,7 @@ class Hardware(Frozen):
     onednn: bool
     cores: int
     """The cores really available: affinity, container quota, Apple's performance cores."""
+    level3_cache: int = 0
     free_memory: int
     """Bytes of RAM that the engine may take, the container's limit included."""
     gpu_memory: dict[int, int] = {}  # noqa: RUF012  (pydantic copies it)

@@ -33,11 +33,18 @@ def onednn_enabled() -> bool:
 def configure(attempt: Attempt) -> str:
     """Call before any tensor exists. Returns the name to give to `tf.device`."""
     tf.config.threading.set_intra_op_parallelism_threads(attempt.threads)
-    tf.config.threading.set_inter_op_parallelism_threads(min(2, attempt.threads))
+    side_by_side = 1 if _unfolds_patches(attempt) else min(2, attempt.threads)
+    tf.config.threading.set_inter_op_parallelism_threads(side_by_side)
     if attempt.device.is_gpu:
         return open_gpu(attempt.device)
     tf.config.set_visible_devices([], "GPU")
     return CPU
+
+
+def _unfolds_patches(attempt: Attempt) -> bool:
+    """Such gradients take so much memory that two at once would, by chance, double the peak."""
+    plain_kernels = not attempt.device.is_gpu and not onednn_enabled()
+    return plain_kernels and attempt.layout == "native" and len(attempt.patch) == 3
 
 
 def open_gpu(device: Device) -> str:

@@ -1,11 +1,12 @@
 """Estimates the engine's peak memory. `benchmarks/memory.py` holds it against measurements."""
 
 from dataclasses import dataclass
-from math import prod
+from math import ceil, prod
 
 from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.boxes import round_up
 from napari_metal_trainer.core.dataset import DataFacts
+from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.core.networks import Network
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.workload import (
@@ -17,11 +18,12 @@ from napari_metal_trainer.core.workload import (
 from napari_metal_trainer.planning.layers import Layer, layers_of
 
 FLOAT = 4
+MOST_UNFOLDING = 25  # times a layer's tensors; beyond it TensorFlow takes a leaner kernel
 # Fitted to the benchmark's `fit` half.
 RUNTIME = {"stardist": 640 * 10**6, "n2v": 600 * 10**6}
 PLAIN_KERNEL_BUFFERS = 100 * 10**6  # without oneDNN
 NUMBA_COMPILER = 50 * 10**6  # for 3D rays
-UNFOLDED_COPIES = 1.5  # a layer's two gradients overlap in time, more or less
+UNFOLDED_SHARE = 0.8  # the rest reuses what the backward pass has freed
 KEPT_SHARE = 0.7  # TensorFlow fuses some layers, and frees some outputs early
 SLACK_SHARE, MOST_SLACK = 0.5, 200 * 10**6  # the allocator holds on to small blocks only
 
@@ -39,7 +41,7 @@ class Workload:
     facts: DataFacts
     batch: int
     attempt: Attempt
-    onednn: bool
+    hardware: Hardware
 
     @property
     def layers(self) -> list[Layer]:
@@ -83,7 +85,7 @@ class Workload:
     @property
     def _runtime_bytes(self) -> int:
         compiles = self.network.method == "stardist" and self.network.ndim == 3
-        extras = PLAIN_KERNEL_BUFFERS * (not self.onednn) + NUMBA_COMPILER * compiles
+        extras = PLAIN_KERNEL_BUFFERS * (not self.hardware.onednn) + NUMBA_COMPILER * compiles
         return RUNTIME[self.network.method] + extras
 
     def prediction_bytes(self, shape: Shape) -> float:
@@ -109,10 +111,17 @@ class Workload:
             return 0
         if self.folds:
             return micro_batch * self._shifted(layer)
-        if self.onednn or self.attempt.device.is_gpu or self.network.ndim == 2:
+        if self.hardware.onednn or self.attempt.device.is_gpu or self.network.ndim == 2:
             return micro_batch * prod(layer.shape) * (layer.in_channels + layer.channels)
-        # TensorFlow's own 3D kernels unfold a whole patch for each gradient.
-        return UNFOLDED_COPIES * prod(layer.shape) * prod(layer.kernel) * layer.in_channels
+        return UNFOLDED_SHARE * self._unfolded(layer, micro_batch)
+
+    def _unfolded(self, layer: Layer, micro_batch: int) -> int:
+        """TensorFlow's own 3D gradients unfold whole patches, as many as fill the cache."""
+        patch = prod(layer.shape) * prod(layer.kernel) * layer.in_channels
+        patches = max(1, ceil(self.hardware.level3_cache / (FLOAT * (patch + layer.values))))
+        tensors = micro_batch * prod(layer.shape) * (layer.in_channels + layer.channels)
+        lean = patches * patch // tensors > MOST_UNFOLDING
+        return patch * (1 if lean else min(patches, micro_batch))
 
     def _batch_bytes(self, layers: list[Layer]) -> int:
         """The images, a target for every output value, and the weights of the loss."""

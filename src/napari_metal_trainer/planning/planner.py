@@ -115,7 +115,7 @@ class _Planner:
             micro_batch=min(micro_batch, recipe.batch),
             patch=recipe.patch,
         )
-        return Workload(recipe.network, self._facts, recipe.batch, attempt, hardware.onednn)
+        return Workload(recipe.network, self._facts, recipe.batch, attempt, hardware)
 
     def _first_fitting(self, workload: Workload, keep_own: bool) -> Workload | None:
         free = {n: not (keep_own and self._choices.is_own(n)) for n in ("micro_batch", "patch")}

@@ -58,6 +58,7 @@ def measure_hardware(found: Probe | None = None, out: Path | None = None) -> Har
         gpus=found.gpus,
         onednn=found.onednn,
         cores=machine.available_cores(),
+        level3_cache=machine.level3_cache(),
         free_memory=machine.free_memory(),
         gpu_memory=gpu_memory,
         max_buffer=max_buffer,

@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from napari_metal_trainer.supervisor import macos
 
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+SC_LEVEL3_CACHE_SIZE = 194  # glibc's; Python has no name for it
 
 
 def available_cores() -> int:
@@ -27,6 +29,11 @@ def available_cores() -> int:
         if len(quota) == 2:  # "max" or -1 in place of the first means no quota
             cores = min(cores, math.ceil(quota[0] / quota[1]))
     return cores
+
+
+def level3_cache() -> int:
+    """In bytes, as the processor reports it. Asked on Linux only, where servers have huge ones."""
+    return max(0, os.sysconf(SC_LEVEL3_CACHE_SIZE)) if sys.platform == "linux" else 0
 
 
 def free_memory() -> int:
