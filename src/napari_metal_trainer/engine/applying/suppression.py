@@ -28,7 +28,9 @@ class Candidates:
         )
 
     def add(self, points: Array, probabilities: Array, rays: Array) -> None:
-        records = self._records(points, probabilities, rays)
+        records = np.empty(len(points), self.dtype)
+        records["point"], records["probability"] = points, probabilities
+        records["rays"] = np.maximum(rays, SHORTEST_RAY)
         records = records[np.argsort(-probabilities, kind="stable")]
         self._file.write(records.tobytes())
         self._probabilities.append(records["probability"].copy())
@@ -45,9 +47,7 @@ class Candidates:
             return self._suppress(order, overlap, lambda done: report(1 - 0.5 ** (earlier + done)))
 
         boxes = np.concatenate(self._boxes) if self._boxes else None
-        kept = self._read(survivors(among, boxes, probabilities, overlap))
-        kept["rays"] = np.maximum(kept["rays"], SHORTEST_RAY)
-        return kept
+        return self._read(survivors(among, boxes, probabilities, overlap))
 
     def _suppress(self, order: Array, overlap: float, report: Report) -> Array:
         """Only a more probable survivor can suppress, so each batch meets the survivors so far."""
@@ -61,11 +61,6 @@ class Candidates:
             done += len(batch)
             report(done / len(order))
         return kept
-
-    def _records(self, points: Array, probabilities: Array, rays: Array) -> Array:
-        records = np.empty(len(points), self.dtype)
-        records["point"], records["probability"], records["rays"] = points, probabilities, rays
-        return records
 
     def _read(self, indices: Array) -> Array:
         records = np.empty(len(indices), self.dtype)

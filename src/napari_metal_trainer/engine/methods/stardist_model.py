@@ -83,6 +83,7 @@ class Geometry:
         self, points: Array, probabilities: Array, rays: Array, overlap: float
     ) -> tuple[Array, Array, Array]:
         """The candidates that survive non-maximum suppression, the most probable first."""
+        rays = np.maximum(rays, SHORTEST_RAY)
 
         def among(some: Array) -> Array:
             return np.asarray(
@@ -90,13 +91,13 @@ class Geometry:
             )
 
         kept = survivors(among, self.boxes(points, rays), probabilities, overlap)
-        return points[kept], probabilities[kept], np.maximum(rays[kept], SHORTEST_RAY)
+        return points[kept], probabilities[kept], rays[kept]
 
     def kept(self, points: Array, probabilities: Array, rays: Array, overlap: float) -> Array:
-        """The indices of the survivors, by stardist's own suppression of every candidate."""
+        """The survivors' indices, by stardist's suppression. No ray may be under SHORTEST_RAY."""
         if not len(points):
             return np.empty(0, int)
-        shapes = np.maximum(rays, SHORTEST_RAY), probabilities, points
+        shapes = rays, probabilities, points
         if self._rays is None:
             *_, kept = non_maximum_suppression_sparse(*shapes, nms_thresh=overlap)
         else:
@@ -107,8 +108,7 @@ class Geometry:
         """Each 3D candidate's lowest and highest corner. Polygons are quick enough without."""
         if self._rays is None:
             return None
-        lengths = np.maximum(rays, SHORTEST_RAY)
-        reaches = (lengths * directions for directions in self._rays.vertices.T)
+        reaches = (rays * directions for directions in self._rays.vertices.T)
         corners = np.array([(reach.min(axis=1), reach.max(axis=1)) for reach in reaches]).T
         return np.asarray(points[:, None] + corners, np.float32)
 
