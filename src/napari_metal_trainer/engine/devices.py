@@ -30,10 +30,10 @@ def onednn_enabled() -> bool:
     return bool(_pywrap_util_port.IsMklEnabled())
 
 
-def configure(attempt: Attempt) -> str:
+def configure(attempt: Attempt, *, trains: bool = True) -> str:
     """Call before any tensor exists. Returns the name to give to `tf.device`."""
     tf.config.threading.set_intra_op_parallelism_threads(attempt.threads)
-    side_by_side = 1 if _unfolds_patches(attempt) else min(2, attempt.threads)
+    side_by_side = 1 if trains and _unfolds_patches(attempt) else min(2, attempt.threads)
     tf.config.threading.set_inter_op_parallelism_threads(side_by_side)
     if attempt.device.is_gpu:
         return open_gpu(attempt.device)

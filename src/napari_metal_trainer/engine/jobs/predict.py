@@ -26,7 +26,7 @@ NOT_FINITE = "the model's result is not finite. Check the image for extreme valu
 
 
 def run(job: PredictJob, channel: Channel) -> NoReturn:
-    device, on_gpu = devices.configure(job.attempt), job.attempt.device.is_gpu
+    device, on_gpu = devices.configure(job.attempt, trains=False), job.attempt.device.is_gpu
     with tf.device(device):
         tiler = _load(job)
         if job.network.method == "stardist":
