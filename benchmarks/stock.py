@@ -11,6 +11,7 @@ import argparse
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -22,7 +23,7 @@ import tifffile
 from stock_curve import StockCurve, processor
 
 SHARES_OF_THE_TIME = (0.05, 0.25, 0.5, 1.0)
-TIMED_STEPS = 8
+TIMED_STEPS = 12
 
 
 class Stock(Protocol):
@@ -155,13 +156,16 @@ def watched(stock: Stock, folder: Path, **hooks: Any) -> Any:
 
 def step_seconds(stock: Stock, folder: Path) -> float:
     ends: list[float] = []
-    model = watched(stock, folder, on_batch_end=lambda *_: ends.append(time.perf_counter()))
+    model = watched(stock, folder, on_batch_end=lambda _, logs: ends.append(time.perf_counter()))
     stock.train(model, 1, TIMED_STEPS + 2)
     return median(np.diff(ends)[1:].tolist())
 
 
-def scores(stock: Stock, folder: Path, steps: int) -> dict[int, float]:
-    """The best checkpoint so far, scored after some shares of the steps."""
+def scores(stock: Stock, folder: Path, steps: int) -> Iterator[tuple[int, float]]:
+    """The best checkpoint so far, scored after some shares of the steps.
+
+    The last comes first, because the threshold search can take very long on an early one.
+    """
     epochs = -(-steps // stock.steps_per_epoch)
     per_epoch = round(steps / epochs)
 
@@ -170,11 +174,9 @@ def scores(stock: Stock, folder: Path, steps: int) -> dict[int, float]:
 
     model = watched(stock, folder, on_epoch_end=keep_best)
     stock.train(model, epochs, per_epoch)
-    result = {}
-    for epoch in sorted({max(1, round(share * epochs)) for share in SHARES_OF_THE_TIME}):
+    for epoch in sorted({max(1, round(s * epochs)) for s in SHARES_OF_THE_TIME}, reverse=True):
         model.load_weights(f"best_after_{epoch}.h5")
-        result[epoch * per_epoch] = stock.score(model)
-    return result
+        yield epoch * per_epoch, stock.score(model)
 
 
 def main() -> None:
@@ -190,11 +192,12 @@ def main() -> None:
         pace = args.step_seconds or step_seconds(stock, Path(folder, "timing"))
         steps = max(1, round(60 * args.minutes / pace))
         print(f"A step takes {pace:.2f} s, so there will be {steps}.", flush=True)
-        found = scores(stock, Path(folder, "training"), steps)
-    curve = StockCurve(processor=processor(), step_seconds=pace, score_after_steps=found)
-    StockCurve.file(args.case).parent.mkdir(exist_ok=True)
-    curve.save(StockCurve.file(args.case))
-    print(curve)
+        curve = StockCurve(processor=processor(), step_seconds=pace, score_after_steps={})
+        StockCurve.file(args.case).parent.mkdir(exist_ok=True)
+        for step, score in scores(stock, Path(folder, "training"), steps):
+            curve = curve.replace(score_after_steps={step: score, **curve.score_after_steps})
+            curve.save(StockCurve.file(args.case))
+            print(curve, flush=True)
 
 
 if __name__ == "__main__":

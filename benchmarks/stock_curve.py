@@ -24,5 +24,8 @@ class StockCurve(Frozen):
 
 def processor() -> str:
     info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{named[1] if named else platform.machine()}, {available_cores()} cores"
+    # A virtual machine gives several generations one name, so the numbers are part of it.
+    pattern = r"cpu family\s*: (.*)\nmodel\s*: (.*)\nmodel name\s*: (.*)"
+    found = re.search(pattern, info.read_text()) if info.exists() else None
+    name = found.expand(r"\3 (family \1, model \2)") if found else platform.machine()
+    return f"{name}, {available_cores()} cores"
