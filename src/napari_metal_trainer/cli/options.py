@@ -34,6 +34,8 @@ def add_settings_arguments(parser: argparse.ArgumentParser) -> None:
     length("--minutes", type=float, metavar="M", help="the time budget (default: 10)")
     length("--steps", type=int, metavar="N", help="a fixed number of steps, which is repeatable")
     add = group.add_argument
+    add("--no-early-stop", dest="stop_early", action="store_false", default=None,
+        help="use all the minutes, even if the held-out loss has stopped falling")  # fmt: skip
     add("--from", dest="start_from", type=Path, metavar="RUN_OR_MODEL", help="fine-tune this")
     add("--seed", type=int, metavar="N")
     add("--settings", type=Path, metavar="FILE.toml", help="any setting; flags win over it")

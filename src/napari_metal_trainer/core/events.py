@@ -76,6 +76,14 @@ class Validation(Frozen):
     best: bool
 
 
+class Flattened(Frozen):
+    """The held-out loss has stopped falling, so the rest of the schedule is run through quickly."""
+
+    event: Literal["flattened"] = "flattened"
+    step: int
+    best_step: int
+
+
 class Preview(Frozen):
     """A held-out crop and the model's result on it, as `.npy` files. Read them at once.
 
@@ -152,8 +160,8 @@ class Crash(Frozen):
 
 
 Event = (
-    Phase | Planned | Started | Placement | Step | Validation | Preview | Checkpoint | Usage
-    | Progress | Fallback | Notice | Ended | Result | Crash
+    Phase | Planned | Started | Placement | Step | Validation | Flattened | Preview | Checkpoint
+    | Usage | Progress | Fallback | Notice | Ended | Result | Crash
 )  # fmt: skip
 Listener = Callable[[Event], None]
 

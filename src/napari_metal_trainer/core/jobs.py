@@ -61,6 +61,7 @@ class TrainJob(Job):
     """What is left of a time budget when the process starts."""
     fraction: float | None = None
     """Where to pick up the schedule, if the budget grew since the checkpoint."""
+    stop_early: bool = False
     finish_only: bool = False
 
 

@@ -6,7 +6,11 @@ from napari_metal_trainer.core.base import Frozen, Shape
 from napari_metal_trainer.core.findings import Finding
 from napari_metal_trainer.core.hardware import CPU, Device
 from napari_metal_trainer.core.networks import AnyNetwork
-from napari_metal_trainer.core.settings import Layout, Method
+from napari_metal_trainer.core.settings import Layout, Method, OptimiserName
+
+MUON_RATE = 5
+"""Muon's learning rate as a multiple of the plan's, which is Adam's."""
+MUON_WEIGHT_DECAY = 0.1
 
 
 class Attempt(Frozen):
@@ -55,6 +59,7 @@ class Plan(Frozen):
     """How far a fallback may shrink the patch and still hold an object."""
     batch: int
     micro_batch: int
+    optimiser: OptimiserName = "adam"
     learning_rate: float
     minutes: float | None
     steps: int | None

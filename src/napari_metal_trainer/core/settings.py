@@ -11,6 +11,7 @@ DEFAULT_MINUTES = 10.0
 MAX_MINUTES = 30 * 24 * 60
 Method = Literal["stardist", "n2v"]
 Layout = Literal["native", "folded"]
+OptimiserName = Literal["adam", "muon"]
 
 
 def _power_of_two(n: int) -> int:
@@ -58,6 +59,8 @@ class ReadOptions(Frozen):
 class _CommonSettings(ReadOptions):
     minutes: Annotated[float, Field(gt=0, le=MAX_MINUTES)] | None = None
     steps: Annotated[int, Field(gt=0, le=10**9)] | None = None
+    stop_early: bool = True
+    """End before the minutes are up if the held-out loss has stopped falling."""
     device: DeviceChoice = "auto"
     layout: Layout | Literal["auto"] = "auto"
     allow_cpu_fallback: bool = True
@@ -74,6 +77,7 @@ class _CommonSettings(ReadOptions):
     filters: Annotated[int, Field(gt=0, le=512)] | None = None
     depth: Annotated[int, Field(gt=0, le=6)] | None = None
     batch_norm: bool | None = None
+    optimiser: OptimiserName | None = None
     learning_rate: PositiveFloat | None = None
 
     @model_validator(mode="after")

@@ -10,6 +10,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.util import _pywrap_util_port
 
 from napari_metal_trainer.core.hardware import Device
+from napari_metal_trainer.core.networks import Network
 from napari_metal_trainer.core.plan import Attempt
 
 CPU = "/device:CPU:0"
@@ -30,11 +31,24 @@ def onednn_enabled() -> bool:
     return bool(_pywrap_util_port.IsMklEnabled())
 
 
-def configure(attempt: Attempt, *, trains: bool = True) -> str:
+def count_lanes(attempt: Attempt, network: Network) -> int:
+    """Into how many equal parts, each for its own cores, a CPU should divide a micro-batch.
+
+    Cores that share one small convolution spend much of their time waiting for each other.
+    """
+    # Batch norm's statistics would depend on the number of cores.
+    if attempt.device.is_gpu or network.batch_norm or _unfolds_patches(attempt):
+        return 1
+    most = min(attempt.threads, attempt.micro_batch)
+    return max(n for n in range(1, most + 1) if attempt.micro_batch % n == 0)
+
+
+def configure(attempt: Attempt, *, trains: bool = True, lanes: int = 1) -> str:
     """Call before any tensor exists. Returns the name to give to `tf.device`."""
-    tf.config.threading.set_intra_op_parallelism_threads(attempt.threads)
-    side_by_side = 1 if trains and _unfolds_patches(attempt) else min(2, attempt.threads)
-    tf.config.threading.set_inter_op_parallelism_threads(side_by_side)
+    within_an_op = 1 if lanes == attempt.threads else attempt.threads
+    tf.config.threading.set_intra_op_parallelism_threads(within_an_op)
+    side_by_side = 1 if trains and _unfolds_patches(attempt) else max(2, lanes)
+    tf.config.threading.set_inter_op_parallelism_threads(min(side_by_side, attempt.threads))
     if attempt.device.is_gpu:
         return open_gpu(attempt.device)
     tf.config.set_visible_devices([], "GPU")

@@ -11,7 +11,7 @@ from napari_metal_trainer.engine.weights import initialise
 
 
 class Learner:
-    def __init__(self, folder: RunFolder, plan: Plan, attempt: Attempt) -> None:
+    def __init__(self, folder: RunFolder, plan: Plan, attempt: Attempt, lanes: int = 1) -> None:
         self.folder = folder
         self.plan = plan
         self.attempt = attempt
@@ -19,7 +19,9 @@ class Learner:
         self.method = open_method(plan, self.data)
         self.model = build_model(plan.network)
         self.forward = Forward(self.model, attempt.layout)
-        self.optimiser = Optimiser(self.forward, self.method.loss, attempt.micro_batch)
+        self.optimiser = Optimiser(
+            self.forward, self.method.loss, attempt.micro_batch, lanes, plan.optimiser
+        )
 
     def set_starting_weights(self) -> None:
         if self.folder.start_weights.exists():

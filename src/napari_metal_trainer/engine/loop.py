@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from statistics import fmean
 
-from napari_metal_trainer.core.events import Checkpoint, Placement, Step, Validation
+from napari_metal_trainer.core.events import Checkpoint, Flattened, Placement, Step, Validation
 from napari_metal_trainer.core.jobs import TrainJob, TrainResult
 from napari_metal_trainer.engine.batches import held_out_batches, training_batches
 from napari_metal_trainer.engine.channel import Channel
@@ -15,6 +15,7 @@ from napari_metal_trainer.engine.health import LossGuard, require_finite
 from napari_metal_trainer.engine.held_out import HeldOut
 from napari_metal_trainer.engine.learner import Learner
 from napari_metal_trainer.engine.optimiser import Batch
+from napari_metal_trainer.engine.plateau import Plateau
 from napari_metal_trainer.engine.schedule import (
     Schedule,
     StepSchedule,
@@ -45,6 +46,7 @@ class Training:
         self._position = self._position.replace(
             fraction=self._schedule.fraction(self._position.step)
         )
+        self._plateau = Plateau(self._position.step) if job.stop_early else None
         self._unreported: list[tuple[float, float]] = []
         self._reported = self._validated = self._saved = time.monotonic()
         self._validation_took = 0.0
@@ -141,6 +143,7 @@ class Training:
         if self._schedule.validation_due(step, start - self._validated, self._validation_took):
             first = "_batches" not in vars(self)
             self._validate()
+            self._end_early_if_flat()
             self._held_out.preview(step)
             self._validated = time.monotonic()
             # The first one also traces, and says little about the others.
@@ -148,6 +151,13 @@ class Training:
             self._channel.phase("step")
         if time.monotonic() - self._saved > CHECKPOINT_SECONDS and self._guard.calm:
             self._save()
+
+    def _end_early_if_flat(self) -> None:
+        step, best_step = self._position.step, self._position.best_step
+        if self._plateau and self._plateau.reached(step, best=step == best_step):
+            self._plateau = None
+            if isinstance(self._schedule, TimeSchedule) and self._schedule.cut_short(step):
+                self._channel.send(Flattened(step=step, best_step=best_step))
 
     @cached_property
     def _batches(self) -> list[Batch]:

@@ -5,6 +5,7 @@ import math
 from napari_metal_trainer.core.clock import awake_seconds
 
 WARM_UP = 0.05
+COOL_DOWN = 0.25  # of the time trained so far
 
 
 def learning_rate_factor(fraction: float) -> float:
@@ -47,6 +48,16 @@ class TimeSchedule:
     def begin(self, step: int) -> None:
         self._start = awake_seconds()
         self._end = max(self._end, self._start + self._shortest, self._start + 1e-3)
+
+    def cut_short(self, step: int) -> bool:
+        """Leave only the time to lower the learning rate in. False if that would save none."""
+        assert self._start is not None
+        now = awake_seconds()
+        if (end := now + COOL_DOWN * (now - self._start)) >= self._end:
+            return False
+        self._first_fraction = self.fraction(step)
+        self._start, self._end = now, end
+        return True
 
     def fraction(self, step: int) -> float:
         if self._start is None:

@@ -51,6 +51,7 @@ class Window:
         patch: Shape,
         *,
         may_transpose: bool,
+        may_flip_z: bool = False,
         around: Array | None = None,
     ) -> "Window":
         """Anywhere in the block, or anywhere that holds the voxel `around`."""
@@ -60,7 +61,8 @@ class Window:
             origin = rng.integers(0, last + 1)
         else:
             origin = np.clip(around - rng.integers(0, size), 0, last)
-        flips = tuple(axis for axis in range(len(patch))[-2:] if rng.random() < 0.5)
+        axes = range(len(patch))[0 if may_flip_z else -2 :]
+        flips = tuple(axis for axis in axes if rng.random() < 0.5)
         transposed = may_transpose and patch[-1] == patch[-2] and rng.random() < 0.5
         return cls(tuple(origin.tolist()), patch, flips, transposed)
 

@@ -5,14 +5,16 @@ from napari_metal_trainer.core.dataset import DataFacts
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.networks import N2VNetwork
 from napari_metal_trainer.core.plan import BlindSpots
-from napari_metal_trainer.core.settings import N2VSettings
+from napari_metal_trainer.core.settings import N2VSettings, OptimiserName
 from napari_metal_trainer.planning.choices import Choices
-from napari_metal_trainer.planning.recipe import Growth, Recipe, choose_patch
+from napari_metal_trainer.planning.recipe import Growth, Recipe, choose_optimiser, choose_patch
 
 PATCH = {2: (64, 64), 3: (16, 32, 32)}
 SMALLEST_PATCH = {2: (32, 32), 3: (8, 16, 16)}
 BATCH = {2: 4, 3: 2}
 FILTERS = {2: 32, 3: 16}
+RATES: dict[OptimiserName, float] = {"adam": 1e-3, "muon": 2e-3}
+FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 3e-4, "muon": 6e-4}
 
 
 def n2v_recipe(
@@ -26,6 +28,9 @@ def n2v_recipe(
     wanted = tuple(growth.patch * n for n in PATCH[facts.ndim])
     patch = choose_patch(choices, network, facts, wanted, "About what the network sees at once.")
     smallest = round_up(SMALLEST_PATCH[facts.ndim], network.size_multiple)
+    optimiser, learning_rate = choose_optimiser(
+        choices, "adam", "Muon gains little in denoising.", FINE_TUNING_RATES if start else RATES
+    )
     return Recipe(
         network=network,
         patch=patch,
@@ -33,9 +38,8 @@ def n2v_recipe(
         batch=choices.choose(
             "batch", BATCH[facts.ndim] * growth.batch, "Many small steps teach most per minute."
         ),
-        learning_rate=choices.choose(
-            "learning_rate", 3e-4 if start else 1e-3, "The peak of a warm-up and a cosine decay."
-        ),
+        optimiser=optimiser,
+        learning_rate=learning_rate,
         blind_spots=_blind_spots(settings, facts.ndim, choices),
     )
 

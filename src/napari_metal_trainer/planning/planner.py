@@ -78,6 +78,7 @@ class _Planner:
             smallest_patch=recipe.smallest_patch,
             batch=recipe.batch,
             micro_batch=attempt.micro_batch,
+            optimiser=recipe.optimiser,
             learning_rate=recipe.learning_rate,
             minutes=None if settings.steps else settings.minutes or DEFAULT_MINUTES,
             steps=settings.steps,

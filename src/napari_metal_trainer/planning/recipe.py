@@ -8,7 +8,7 @@ from napari_metal_trainer.core.dataset import DataFacts
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.networks import Network
 from napari_metal_trainer.core.plan import BlindSpots
-from napari_metal_trainer.core.settings import Settings
+from napari_metal_trainer.core.settings import OptimiserName, Settings
 from napari_metal_trainer.core.words import count_text, shape_text
 from napari_metal_trainer.planning.choices import Choices, largest
 
@@ -35,6 +35,7 @@ class Recipe:
     patch: Shape
     smallest_patch: Shape
     batch: int
+    optimiser: OptimiserName
     learning_rate: float
     blind_spots: BlindSpots | None = None
 
@@ -53,6 +54,14 @@ def choose_patch(
             f"takes multiples of {shape_text(multiple)}.",
         )
     return valid
+
+
+def choose_optimiser(
+    choices: Choices, default: OptimiserName, reason: str, rates: dict[OptimiserName, float]
+) -> tuple[OptimiserName, float]:
+    name = choices.choose("optimiser", default, reason)
+    peak = "The peak of a warm-up and a cosine decay."
+    return name, choices.choose("learning_rate", rates[name], peak)
 
 
 def inherit(start: Network, settings: Settings, facts: DataFacts, choices: Choices) -> None:

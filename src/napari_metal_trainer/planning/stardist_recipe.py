@@ -4,12 +4,14 @@ from napari_metal_trainer.core.boxes import round_up
 from napari_metal_trainer.core.dataset import DataFacts
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.networks import StarDistNetwork
-from napari_metal_trainer.core.settings import StarDistSettings
+from napari_metal_trainer.core.settings import OptimiserName, StarDistSettings
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.planning.choices import Choices, largest
-from napari_metal_trainer.planning.recipe import Growth, Recipe, choose_patch
+from napari_metal_trainer.planning.recipe import Growth, Recipe, choose_optimiser, choose_patch
 
 SMALLEST_DEFAULT_PATCH = {2: (64, 64), 3: (8, 32, 32)}
+RATES: dict[OptimiserName, float] = {"adam": 2e-3, "muon": 6e-3}
+FINE_TUNING_RATES = {name: rate / 4 for name, rate in RATES.items()}
 
 
 def stardist_recipe(
@@ -37,14 +39,18 @@ def stardist_recipe(
         )
     )
     patch = choose_patch(choices, network, facts, wanted, "About twice an object's size.")
+    optimiser, learning_rate = (
+        choose_optimiser(choices, "muon", "It learns outlines fastest.", RATES)
+        if start is None
+        else choose_optimiser(choices, "adam", "It keeps what was learnt.", FINE_TUNING_RATES)
+    )
     return Recipe(
         network=network,
         patch=patch,
         smallest_patch=tuple(map(min, patch, round_up(large, network.size_multiple))),
         batch=choices.choose("batch", 4 * growth.batch, "Many small steps teach most per minute."),
-        learning_rate=choices.choose(
-            "learning_rate", 5e-4 if start else 2e-3, "The peak of a warm-up and a cosine decay."
-        ),
+        optimiser=optimiser,
+        learning_rate=learning_rate,
     )
 
 

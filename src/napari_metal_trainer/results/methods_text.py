@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from napari_metal_trainer.core.dataset import Block, Dataset
 from napari_metal_trainer.core.networks import StarDistNetwork
 from napari_metal_trainer.core.normalisation import Percentiles
+from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
 from napari_metal_trainer.core.record import AttemptRecord, RunRecord
 from napari_metal_trainer.core.words import count_text, duration_text, shape_text
 from napari_metal_trainer.results.citations import citations
@@ -102,11 +103,17 @@ def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
 
     plan, attempts = record.plan, _working_attempts(record)
     rates = in_turn(f"{plan.learning_rate * a.learning_rate_factor:.3g}" for a in attempts)
+    optimiser = f"Adam (peak learning rate {rates}; linear warm-up and cosine decay)"
+    if plan.optimiser == "muon":
+        optimiser += (
+            f" for the biases and single-filter layers, Muon ({MUON_RATE} times that rate; "
+            f"weight decay {MUON_WEIGHT_DECAY}) for the other convolutions,"
+        )
     yield (
         f"Training ran for {count_text(record.step, 'step')} ({duration_text(record.seconds)}) on "
         f"the {in_turn(a.device_name for a in attempts)}, in batches of {plan.batch} patches of "
-        f"{in_turn(shape_text(a.patch) for a in attempts)} pixels, with Adam (peak learning rate "
-        f"{rates}; linear warm-up and cosine decay) and seed {plan.seed}."
+        f"{in_turn(shape_text(a.patch) for a in attempts)} pixels, with {optimiser} "
+        f"and seed {plan.seed}."
     )
     if record.status != "finished":
         yield f"It ended early, at {record.fraction:.0%} of its schedule."

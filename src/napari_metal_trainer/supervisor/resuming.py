@@ -62,7 +62,9 @@ def extend(journal: Journal, minutes: float) -> None:
         raise InputError(f"The extra time must be above 0 and at most {MAX_MINUTES} minutes.")
     record = journal.record
     spent = record.seconds / 60
-    total = max(record.plan.minutes or 0, spent) + minutes
+    # What a run left over by finishing early is not owed to it.
+    budget = 0 if record.status == "finished" else record.plan.minutes or 0
+    total = max(budget, spent) + minutes
     journal.update(
         plan=record.plan.replace(minutes=total, steps=None),
         fraction=min(record.fraction, spent / total),

@@ -24,6 +24,10 @@ class Shortfall:
         self._fell_back = True
         self._paces.clear()
 
+    def waive(self) -> None:
+        """The run has shown that it needs no more time."""
+        self._told = True
+
     def observe(self, step: Step) -> Notice | None:
         self._paces.append(step.seconds)
         self._projected = step.step + step.seconds_left / median(self._paces)

@@ -8,6 +8,7 @@ from napari_metal_trainer.core.events import (
     Ended,
     Event,
     Fallback,
+    Flattened,
     Listener,
     Notice,
     Started,
@@ -122,6 +123,7 @@ class TrainingSupervisor:
             checkpoint=record.checkpoint,
             seconds=60 * minutes - self._seconds if minutes else None,
             fraction=record.fraction,
+            stop_early=self._settings.stop_early,
             finish_only=finish_only,
         )
         stop = None if finish_only else self._stop
@@ -137,6 +139,13 @@ class TrainingSupervisor:
             self._step = event.step
             if notice := self._shortfall.observe(event):
                 self._emit(notice)
+        elif isinstance(event, Flattened):
+            self._shortfall.waive()
+            message = (
+                f"The model has not improved on the held-out data since step {event.best_step:,}, "
+                "so training will finish early. More data would help more than more time."
+            )
+            self._emit(Notice(message=message))
 
     def _emit(self, event: Event) -> None:
         self._journal.log(event)

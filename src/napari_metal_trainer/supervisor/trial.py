@@ -17,7 +17,8 @@ def run_trial(
     """None if it was stopped. A result is remembered for this machine, network and size."""
     # Anisotropy only shapes the targets, and differs between any two data sets.
     network = job.plan.network.model_dump_json(exclude={"anisotropy"})
-    key = repr((network, job.attempt.model_dump_json(), job.plan.batch, job.cpu_layouts))
+    recipe = network, job.plan.batch, job.plan.optimiser
+    key = repr((*recipe, job.attempt.model_dump_json(), job.cpu_layouts))
     if known := recall(Trial, key):
         return known
     outcome = supervise(job, log, limits, on_event, stop)

@@ -13,8 +13,9 @@ Job = TrainJob
 
 
 def run(job: TrainJob, channel: Channel) -> TrainResult:
-    device = devices.configure(job.attempt)
+    lanes = devices.count_lanes(job.attempt, job.plan.network)
+    device = devices.configure(job.attempt, lanes=lanes)
     channel.phase("tracing")
     with tf.device(device):
-        learner = Learner(RunFolder(job.run), job.plan, job.attempt)
+        learner = Learner(RunFolder(job.run), job.plan, job.attempt, lanes)
         return Training(job, learner, channel, device).run()

@@ -15,6 +15,7 @@ from napari_metal_trainer.engine.batches import TRAINING, random_stream
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.learner import Learner
 from napari_metal_trainer.engine.optimiser import Batch
+from napari_metal_trainer.engine.update_rules import orthogonalised
 
 Job = TrialJob
 TIMING_SECONDS = 0.4
@@ -45,10 +46,13 @@ def run(job: TrialJob, channel: Channel) -> Trial:
         with devices.counting_convolutions(device) as count:
             loss, gradients = learner.optimiser.gradients(batch)
         seconds = _time(learner, batch)
+    errors = [_error(gradients, true_gradients)]
+    if job.plan.optimiser == "muon":
+        errors.append(_error([_muon_sample(device)], [_muon_sample(devices.CPU)]))
     scale = job.plan.batch / job.attempt.micro_batch
     return Trial(
         loss_error=_error([np.array(loss)], [np.array(true_loss)]),
-        gradient_error=_error(gradients, true_gradients),
+        gradient_error=max(errors),
         convolutions=count.total,
         on_gpu=count.on_gpu,
         step_seconds=scale * seconds,
@@ -60,6 +64,13 @@ def _learner(job: TrialJob, layout: Layout) -> Learner:
     learner = Learner(RunFolder(job.run), job.plan, job.attempt.replace(layout=layout))
     learner.set_starting_weights()
     return learner
+
+
+def _muon_sample(device: str) -> Array:
+    """Muon's update uses kernels that no gradient does."""
+    matrices = np.random.default_rng(0).standard_normal((3, 432, 16), np.float32)
+    with tf.device(device):
+        return np.asarray(orthogonalised(tf.identity(matrices)))
 
 
 def _time(learner: Learner, batch: Batch) -> float:

@@ -16,6 +16,7 @@ from napari_metal_trainer.core.networks import StarDistNetwork
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.scores import HeldOutResults, Scores
 from napari_metal_trainer.engine.layouts.native import Tensor
+from napari_metal_trainer.engine.methods.appearance import varied
 from napari_metal_trainer.engine.methods.base import Crop, Role
 from napari_metal_trainer.engine.methods.stardist_judge import Judge
 from napari_metal_trainer.engine.methods.stardist_model import Geometry, stardist_config
@@ -66,8 +67,7 @@ class StarDist:
             images[i] = window.cut_image(self._data.image(source.block), "reflect")
             labels[i] = self._targets.fill(source, window, centrality[i], rays[i])
             if role == "training":
-                images[i] *= rng.uniform(0.6, 1.6, self._network.channels).astype(np.float32)
-                images[i] += rng.uniform(-0.15, 0.15, self._network.channels).astype(np.float32)
+                images[i] = varied(images[i], rng)
         known = (labels != UNLABELLED).astype(np.float32)
         known /= max(known.sum(), 1)
         ray_weights = centrality / max(centrality.sum(), 1)
@@ -89,7 +89,12 @@ class StarDist:
             if chance < OBJECT_SHARE + DECOY_SHARE:
                 around = self._decoy(source.block, rng)
         return source, Window.draw(
-            rng, source.block.shape, patch, may_transpose=self._may_transpose, around=around
+            rng,
+            source.block.shape,
+            patch,
+            may_transpose=self._may_transpose,
+            may_flip_z=role == "training",
+            around=around,
         )
 
     def _decoy(self, block: Block, rng: np.random.Generator) -> Array:

@@ -22,6 +22,11 @@ class Field:
 FIELDS = {
     "minutes": Field("Minutes", "A time budget that is not in the Time list."),
     "steps": Field("Steps", "Train for this many steps instead of for a time.", unset="by time"),
+    "stop_early": Field(
+        "Finish early",
+        "End before the time is up if the model has stopped improving on the held-out data.",
+        _YES_NO,
+    ),
     "patch": Field(
         "Patch", "The size of the pieces that are learnt from, in voxels: Z, Y, X.", per_axis=True
     ),
@@ -30,6 +35,11 @@ FIELDS = {
         "At a time",
         "How many patches are in memory at once. Fewer need less memory; "
         "without batch norm the result is the same.",
+    ),
+    "optimiser": Field(
+        "Optimiser",
+        "The rule by which each step changes the network.",
+        (("Muon", "muon"), ("Adam", "adam")),
     ),
     "learning_rate": Field("Learning rate", "How far each step moves the network."),
     "backbone": Field(
