@@ -52,7 +52,7 @@ def install(fault, attempt):
     import tensorflow as tf
 
     from napari_metal_trainer.core.hardware import Device
-    from napari_metal_trainer.engine import devices, loop
+    from napari_metal_trainer.engine import devices, loop, plateau
     from napari_metal_trainer.engine.optimiser import Optimiser
 
     on_gpu = attempt["device"]["kind"] != "cpu"
@@ -89,6 +89,8 @@ def install(fault, attempt):
         time.sleep(0.02)  # so that a run outlasts the supervisor's ticks
         if fault == "leak" and number > 25:
             hoard.append(b"x" * 3 * 10**6)
+        if fault == "flat" and number > FAULT_STEP:
+            rate = 0.0
         if number == FAULT_STEP and on_gpu:
             strike(self)
         if number == FAULT_STEP and fault == "bug":
@@ -126,6 +128,8 @@ def install(fault, attempt):
     devices.open_gpu = open_gpu
     Optimiser._accumulate, Optimiser.gradients, Optimiser.step = accumulate, gradients, step
     loop.CHECKPOINT_SECONDS = 0.0  # a checkpoint at every step, the one after a fault included
+    if fault == "flat":
+        plateau.FEWEST_FLAT_STEPS = plateau.FEWEST_FLAT_CHECKS = 1
     if fault == "no_relu":
         importlib.import_module("keras.src.backend").relu = lambda x, **_: relu(x)
 

@@ -6,11 +6,16 @@ import tensorflow as tf
 from stardist.models.base import masked_loss_mae
 
 import napari_metal_trainer as nmt
+from napari_metal_trainer.core.hardware import Device
+from napari_metal_trainer.core.networks import N2VNetwork
+from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.engine.batches import training_batch
 from napari_metal_trainer.engine.checkpoints import Position, Snapshot
+from napari_metal_trainer.engine.devices import count_lanes
 from napari_metal_trainer.engine.health import DivergedError, LossGuard
 from napari_metal_trainer.engine.inference import infer
 from napari_metal_trainer.engine.optimiser import Optimiser
+from napari_metal_trainer.engine.update_rules import Scalars, orthogonalised, rules_for
 
 TINY = {"steps": 1, "filters": 4}
 
@@ -20,14 +25,16 @@ def batch_of(learner, step=1):
 
 
 @pytest.mark.parametrize("method", ["stardist", "n2v"])
-def test_micro_batches_add_up_to_the_whole_batch(method, make_learner, nuclei):
+def test_micro_batches_and_lanes_add_up_to_the_whole_batch(method, make_learner, nuclei):
     if method == "stardist":
         learner = make_learner(nmt.StarDistSettings(**TINY, batch=5, rays=16), *nuclei)
     else:
         learner = make_learner(nmt.N2VSettings(**TINY, batch=5), nuclei[0])
     batch = batch_of(learner)
     loss, gradients = learner.optimiser.gradients(batch)
-    in_parts = Optimiser(learner.forward, learner.method.loss, 2).gradients(batch)
+    divided = Optimiser(learner.forward, learner.method.loss, micro_batch=4, lanes=2)
+    in_parts = divided.gradients(batch)
+    assert divided.evaluate(batch) == pytest.approx(loss, rel=1e-5)
     assert in_parts[0] == pytest.approx(loss, rel=1e-5)
     for part, whole in zip(in_parts[1], gradients, strict=True):
         assert np.abs(part - whole).max() <= 1e-4 * np.abs(whole).max()
@@ -47,6 +54,69 @@ def test_steps_equal_those_of_keras_adam(make_learner, nuclei):
     for value, truth, first in zip(ours, model.get_weights(), start, strict=True):
         np.testing.assert_allclose(value, truth, atol=1e-5)
         assert not np.allclose(value, first, atol=1e-5)
+
+
+def test_muon_moves_each_kernel_as_its_formula_says(rng):
+    def orthogonal(matrix):
+        left, values, right = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
+        for _ in range(5):
+            values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+        assert values.min() > 0.65 and values.max() < 1.25
+        return left * values @ right
+
+    shapes = [(3, 3, 1, 4), (3, 3, 8, 4), (3, 3, 2, 4), (1, 1, 4, 6)]
+    expected = [rng.normal(size=shape) for shape in shapes]
+    kernels = [tf.Variable(values, dtype=tf.float32) for values in expected]
+    rules, momenta = rules_for(kernels, "muon"), [0] * 4
+    assert [len(rule.weights) for rule in rules] == [3, 1]
+    for step in (1, 2, 3):
+        gradients = [rng.normal(size=shape).astype("float32") for shape in shapes]
+        for rule, own in zip(rules, (gradients[:3], gradients[3:]), strict=True):
+            rule.apply(own, 1 / step, Scalars.at(step, 0.01))
+        for i, gradient in enumerate(g / step for g in gradients):
+            momenta[i] = 0.95 * momenta[i] + gradient
+            move = orthogonal((gradient + 0.95 * momenta[i]).reshape(-1, gradient.shape[-1]))
+            expected[i] = expected[i] * (1 - 0.05 * 0.1) - 0.05 * move.reshape(gradient.shape)
+    for kernel, truth in zip(kernels, expected, strict=True):
+        np.testing.assert_allclose(kernel.numpy(), truth, atol=1e-4)
+
+
+def test_a_layer_without_a_gradient_stays_finite():
+    assert not orthogonalised(tf.zeros((2, 9, 4))).numpy().any()
+
+
+def test_muon_goes_on_exactly_from_its_saved_moments(make_learner, nuclei):
+    learner = make_learner(nmt.StarDistSettings(**TINY, rays=16), *nuclei)
+    model, optimiser = learner.model, learner.optimiser
+    start = model.get_weights()
+    optimiser.step(batch_of(learner, 1), 1, 1e-3)
+    weights, moments = model.get_weights(), optimiser.get_moments()
+    assert not any(map(np.array_equal, start, weights))
+    results = []
+    for _ in range(2):
+        model.set_weights(weights)
+        optimiser.set_moments(moments)
+        optimiser.step(batch_of(learner, 2), 2, 1e-3)
+        results.append(model.get_weights())
+    assert all(map(np.array_equal, *results))
+
+
+@pytest.mark.parametrize(
+    ("threads", "micro_batch", "changes", "lanes"),
+    [
+        (2, 4, {}, 2),
+        (3, 4, {}, 2),
+        (10, 4, {}, 4),
+        (4, 5, {}, 1),
+        (1, 4, {}, 1),
+        (4, 4, {"device": Device(kind="metal", name="GPU")}, 1),
+    ],
+)
+def test_a_cpu_divides_the_batch_evenly_among_its_cores(threads, micro_batch, changes, lanes):
+    attempt = Attempt(threads=threads, micro_batch=micro_batch, patch=(8, 8), **changes)
+    network = N2VNetwork(ndim=2, channels=1, depth=1, filters=4)
+    assert count_lanes(attempt, network) == lanes
+    assert count_lanes(attempt, network.replace(batch_norm=True)) == 1
 
 
 def test_the_stardist_loss_is_the_librarys(make_learner, nuclei):

@@ -1,12 +1,12 @@
 """The traced training step may only use kernels that Apple's plugin has."""
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.engine.batches import training_batch
 from napari_metal_trainer.engine.optimiser import Optimiser
+from napari_metal_trainer.engine.update_rules import Scalars
 
 # From the class names in libmetal_plugin.dylib of tensorflow-metal 1.1.0 and 1.2.0.
 FOUR_DIMENSIONAL = set(
@@ -46,10 +46,10 @@ def audit(function):
 
 
 def traced_step(optimiser, learner):
-    """The last micro-batch of a step: forward, loss, backward, accumulation, clipping and Adam."""
+    """The last micro-batch of a step: forward, loss, backward, accumulation and the update."""
     batch = training_batch(learner.method, learner.plan, learner.plan.patch, 1)
     sums = [tf.zeros(()), *map(tf.zeros_like, learner.model.trainable_weights)]
-    return optimiser.update.get_concrete_function(batch, sums, *np.ones(3, "float32"))
+    return optimiser.update.get_concrete_function(batch, sums, Scalars.at(1, 1e-3))
 
 
 SMALL = {"steps": 1, "filters": 4, "batch": 2, "batch_norm": True}
@@ -82,6 +82,7 @@ def test_the_folded_step_needs_only_metal_kernels(name, folded):
     assert audit(step) == set()
     used = {op.type for op in step.graph.get_operations()}
     assert {"Conv2D", "Conv2DBackpropFilter", "ResourceApplyAdam"} <= used
+    assert ("BatchMatMul" in used) == (learner.plan.optimiser == "muon")
 
 
 class Stock:

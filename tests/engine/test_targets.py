@@ -34,7 +34,7 @@ def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learn
     patch, on_grid = (8, 24, 24)[-ndim:], tuple(slice(None, None, g) for g in network.grid)
     inside = 0
     for _ in range(8):
-        window = Window.draw(rng, block.shape, patch, may_transpose=True)
+        window = Window.draw(rng, block.shape, patch, may_transpose=True, may_flip_z=True)
         whole = Window((0,) * ndim, block.shape, window.flips, window.transposed)
         mirrored = np.ascontiguousarray(whole.cut_labels(learner.data.labels(block)))
         where = box(whole.locate(np.array(window.origin), patch), patch)

@@ -55,6 +55,18 @@ def test_more_time_buys_a_larger_recipe(settings):
     assert long.batch > short.batch and long.network.filters > short.network.filters
 
 
+def test_the_learning_rate_suits_the_optimiser():
+    def chosen(settings, start=None):
+        plan = make_plan(settings, facts(), LAPTOP, start)
+        return plan.optimiser, plan.learning_rate
+
+    assert chosen(StarDistSettings()) == ("muon", 6e-3)
+    assert chosen(StarDistSettings(optimiser="adam")) == ("adam", 2e-3)
+    assert chosen(N2VSettings()) == ("adam", 1e-3)
+    network = make_plan(StarDistSettings(), facts(), LAPTOP).network
+    assert chosen(StarDistSettings(), network) == ("adam", 5e-4)
+
+
 def test_metal_gets_the_folded_layout():
     assert make_plan(N2VSettings(), facts(), MAC).layout == "folded"
     assert make_plan(N2VSettings(), facts(), LAPTOP).layout == "native"

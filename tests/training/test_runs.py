@@ -43,6 +43,19 @@ def test_a_stopped_run_has_a_model_and_can_be_finished_and_lengthened(denoise):
     assert [file.name for file in (run.path / "checkpoint").iterdir()] == [run.record.checkpoint]
 
 
+def test_a_flat_loss_ends_the_run_early_and_more_time_is_only_what_was_asked_for(denoise, metal):
+    metal("flat")
+    run = denoise(minutes=3, device="cpu")
+    ((flat,), (notice,)) = events_of(run, "flattened"), events_of(run, "notice")
+    assert (run.status, run.record.fraction) == ("finished", 1)
+    assert 2 * flat.best_step <= flat.step < run.record.step
+    assert f"since step {flat.best_step}, so training will finish early" in notice.message
+    spent = run.record.seconds / 60
+    assert spent < 2
+    nmt.resume(run, more_minutes=0.02, on_event=ignore)
+    assert run.record.plan.minutes == pytest.approx(spent + 0.02)
+
+
 def test_a_stop_before_the_first_step_says_that_there_is_no_model(denoise):
     stop = threading.Event()
     run = denoise(lambda event: event.event == "started" and stop.set(), stop)

@@ -34,6 +34,8 @@ class HeldOut:
         self._learner = learner
         self._channel = channel
         self._previews = 0
+        self.prediction_seconds = 0.0
+        """About how long `write_model` will predict for, going by the last preview."""
 
     @cached_property
     def _crops(self) -> list[Crop]:
@@ -59,8 +61,11 @@ class HeldOut:
         if not self._previews:
             with writing(image) as file:
                 np.save(file, crop.block.scaling.undo(self._image(crop)))
+        start = time.monotonic()
         with writing(result) as file:
             np.save(file, self._learner.method.preview(crop, self._predict(crop)))
+        crops = sum(prod(each.shape) for each in self._crops) / prod(crop.shape)
+        self.prediction_seconds = crops * (time.monotonic() - start)
         self._previews += 1
         origin = tuple(np.add(crop.block.origin, crop.origin).tolist())
         self._channel.send(

@@ -24,7 +24,7 @@ from napari_metal_trainer.engine.schedule import (
 )
 
 CHECKPOINT_SECONDS = 10.0
-FINISHING_SECONDS = 3.0
+FINISHING_SECONDS = 2.0  # beside the held-out predictions
 SHORTEST_TRAINING_SECONDS = 10.0
 # Later steps are reported as means, or a night's run would log millions of lines.
 STEPS_REPORTED_SINGLY = 2000
@@ -131,7 +131,8 @@ class Training:
             return
         loss, seconds = map(fmean, zip(*self._unreported, strict=True))
         step, fraction = self._position.step, self._position.fraction
-        left = self._schedule.seconds_left(step, seconds) + FINISHING_SECONDS
+        finishing = FINISHING_SECONDS + self._held_out.prediction_seconds
+        left = self._schedule.seconds_left(step, seconds) + finishing
         self._channel.send(
             Step(step=step, loss=loss, fraction=fraction, seconds=seconds, seconds_left=left)
         )

@@ -79,7 +79,7 @@ class Optimiser:
 
     def _in_lanes(self, part: Sequence[Tensor]) -> list[Sequence[Tensor]]:
         """Branches of the graph that share nothing, so that TensorFlow runs them side by side."""
-        size = len(part[0])
+        size = part[0].shape[0]
         width = -(-size // self._lanes)
         if width == size:
             return [part]
