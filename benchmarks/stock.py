@@ -1,10 +1,10 @@
 """Trains as StarDist's 3D notebook and napari-n2v do, and keeps the curve of quality over time.
 
-    python benchmarks/stock.py embryos [--minutes 60] [--step-seconds S]
+    python benchmarks/stock.py embryos [--minutes 60]
 
-It takes the number of steps that fills the time at the stock step's pace. That pace is measured
-first, so keep the machine idle until it is printed. Start-up, validation and the threshold search
-are not counted against the libraries, and oneDNN is on, as it is for the product.
+It takes the number of steps that fills the time at the pace that time_to_quality.py measured, so
+the machine need not be idle. Start-up, validation and the threshold search are not counted against
+the libraries, and oneDNN is on, as it is for the product.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from typing import Any, Protocol
 import numpy as np
 import real_data
 import tifffile
-from stock_curve import StockCurve, processor
+from comparison import Comparison
 
 SHARES_OF_THE_TIME = (0.05, 0.25, 0.5, 1.0)
 TIMED_STEPS = 12
@@ -183,21 +183,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("case", choices=CASES)
     parser.add_argument("--minutes", type=float, default=60)
-    parser.add_argument("--step-seconds", type=float, help="if it is known for this machine")
+    parser.add_argument("--time-a-step", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
     np.random.seed(0)
-    stock = CASES[args.case]()
     with TemporaryDirectory() as folder:
-        pace = args.step_seconds or step_seconds(stock, Path(folder, "timing"))
-        steps = max(1, round(60 * args.minutes / pace))
-        print(f"A step takes {pace:.2f} s, so there will be {steps}.", flush=True)
-        curve = StockCurve(processor=processor(), step_seconds=pace, score_after_steps={})
-        StockCurve.file(args.case).parent.mkdir(exist_ok=True)
-        for step, score in scores(stock, Path(folder, "training"), steps):
-            curve = curve.replace(score_after_steps={step: score, **curve.score_after_steps})
-            curve.save(StockCurve.file(args.case))
-            print(curve, flush=True)
+        if args.time_a_step:
+            print(step_seconds(CASES[args.case](), Path(folder)))
+            return
+        if (pace := Comparison.kept(args.case).stock_step_seconds) is None:
+            parser.error(f"run time_to_quality.py {args.case} first; it times the stock step")
+        steps, found = max(1, round(60 * args.minutes / pace)), {}
+        for step, score in scores(CASES[args.case](), Path(folder), steps):
+            found[step] = score
+            Comparison.kept(args.case).replace(stock_score_after_steps=found).keep()
+            print(f"After {step} steps: {score:.3f}", flush=True)
 
 
 if __name__ == "__main__":
