@@ -12,7 +12,8 @@ from napari_metal_trainer.core.folder import RunFolder
 from napari_metal_trainer.core.matching import Overlaps
 from napari_metal_trainer.data.simulated import VOXEL_SIZE_UM, simulated_nuclei
 
-LABELLED_ROWS, CORRECTED_ROWS = (0, 70), (80, 110)
+# More than a nucleus apart, or one that is copied whole could reach the held-out labels.
+LABELLED_ROWS, CORRECTED_ROWS = (0, 70), (86, 116)
 
 
 def draw_box(user, rows):
@@ -110,7 +111,7 @@ def test_train_review_correct_retrain_apply_and_export(user, nuclei, tmp_path, m
 
     user.viewer.layers.remove("embryo finished")  # the run remembers its boxes
     drawn = user.viewer.layers["embryo to correct"]
-    draw_box(user, (112, 126))
+    draw_box(user, (118, 126))
     user.click("Train again")
     assert "no predictions copied" in tab.problem.text()
     drawn.selected_data = {1}
