@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import psutil
 
 import napari_metal_trainer as nmt
 
@@ -14,19 +15,25 @@ FIRST_MINUTE = 60
 LAST_SECONDS = 20
 
 
+def stolen_seconds() -> float:
+    """For each core, how long a virtual machine's host has run others on it. Only Linux says."""
+    return getattr(psutil.cpu_times(), "steal", 0) / psutil.cpu_count()
+
+
 class TimedTraining:
     def __init__(self, out: Path) -> None:
         self._out = out
         self._events: list[tuple[float, Any]] = []
 
     def __call__(self, settings: Any, *data: Any) -> nmt.Run:
-        start = time.monotonic()
+        start, stolen = time.monotonic(), stolen_seconds()
 
         def note(event: Any) -> None:
             self._events.append((time.monotonic() - start, event))
 
         self._run = nmt.train(settings, *data, out=self._out, on_event=note)
         self.seconds = time.monotonic() - start
+        self._stolen_share = (stolen_seconds() - stolen) / self.seconds
         return self._run
 
     def __str__(self) -> str:
@@ -38,6 +45,7 @@ class TimedTraining:
             f"{record.step} steps in {self.seconds:.0f} s, "
             f"held-out loss {record.scores.held_out_loss:.4f}; "
             f"{fmean(e.busy_cores / e.cores for e in usage):.0%} of the cores busy, "
+            f"{self._stolen_share:.0%} stolen, "
             f"{in_steps / self.seconds:.0%} of the time in steps"
         )
         errors = [
