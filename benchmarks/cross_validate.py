@@ -21,10 +21,9 @@ FOLDS = 3
 
 
 def left_out_results(
-    name: str, settings: nmt.StarDistSettings, fold: int
+    pairs: list[tuple[Array, Array]], settings: nmt.StarDistSettings, fold: int
 ) -> Iterator[tuple[Array, Array]]:
     """The truth and the prediction for each image that this fold's model never saw."""
-    pairs = real_data.pairs(name, "train")
     left_out = np.array_split(np.arange(len(pairs)), FOLDS)[fold - 1]
     images, labels = zip(*(p for i, p in enumerate(pairs) if i not in left_out), strict=True)
     with TemporaryDirectory() as folder:
@@ -35,7 +34,7 @@ def left_out_results(
 
 def report(title: str, results: list[tuple[Array, Array]]) -> None:
     f1 = real_data.f1_scores(*map(list, zip(*results, strict=True)))
-    print(f"{title}: F1 {f1[0.5]:.3f} at IoU 0.5, {f1[0.7]:.3f} at 0.7", flush=True)
+    print(f"{title}: {real_data.f1_text(f1)}", flush=True)
 
 
 def main() -> None:
@@ -45,9 +44,10 @@ def main() -> None:
     parser.add_argument("settings", type=nmt.StarDistSettings.model_validate_json, help="as JSON")
     parser.add_argument("--folds", type=int, nargs="+", choices=folds, default=list(folds))
     args = parser.parse_args()
+    pairs = real_data.pairs(args.data, "train")
     everything = []
     for fold in args.folds:
-        results = list(left_out_results(args.data, args.settings, fold))
+        results = list(left_out_results(pairs, args.settings, fold))
         report(f"Fold {fold}", results)
         everything += results
     report("Together", everything)

@@ -33,7 +33,7 @@ def nuclei(name: str, train: Train, half_boxed: bool = False, **changes: Any) ->
     truths = [tifffile.imread(test_masks / result.name).astype(np.int32) for result in results]
     assert len(results) == len(real_data.pairs(name, "test"))
     f1 = real_data.f1_scores(truths, [tifffile.imread(result) for result in results])
-    return f1[0.5], f"F1 {f1[0.5]:.3f} at IoU 0.5, {f1[0.7]:.3f} at 0.7"
+    return f1[0.5], real_data.f1_text(f1)
 
 
 def erase_half(index: int, labels: np.ndarray) -> nmt.Region:

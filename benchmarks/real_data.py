@@ -30,6 +30,10 @@ def f1_scores(truths: list[Array], predictions: list[Array]) -> dict[float, floa
     return {iou: sum((o.match(iou).tally for o in overlaps), Tally()).f1 for iou in (0.5, 0.7)}
 
 
+def f1_text(f1: dict[float, float]) -> str:
+    return f"F1 {f1[0.5]:.3f} at IoU 0.5, {f1[0.7]:.3f} at 0.7"
+
+
 def psnr(truth: Array, image: Array, peak: float) -> float:
     error = np.mean((np.asarray(truth, float) - np.asarray(image, float)) ** 2)
     return float(10 * np.log10(peak**2 / error))
