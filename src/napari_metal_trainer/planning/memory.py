@@ -32,7 +32,8 @@ DEVICE_PARTS = (
     "weights and optimiser", "activations and gradients", "convolution workspace",
     "held-out prediction",
 )  # fmt: skip
-WEIGHT_COPIES = 10  # weights, gradients and their sums, two moments, the best, a checkpoint's
+# Weights, gradients and their sums, two moments, the average, the best, a checkpoint's.
+WEIGHT_COPIES = 11
 
 
 @dataclass(frozen=True)
