@@ -21,11 +21,6 @@ def weights_of(run):
     return np.concatenate([array.ravel() for array in arrays])
 
 
-def checkpointed(run, group):
-    with np.load(run.path / "checkpoint" / run.record.checkpoint) as saved:
-        return np.concatenate([saved[key].ravel() for key in saved if key.startswith(group)])
-
-
 def engine_of(parent=None):
     children = psutil.Process(parent).children(recursive=True)
     (engine,) = (child for child in children if any("boot.py" in part for part in child.cmdline()))

@@ -33,7 +33,6 @@ def test_training_leaves_a_self_contained_report(stardist_run, n2v_run):
         assert not {"script", "link"} & {tag for tag, _ in page.tags}
         assert doi in page.text and other not in page.text
         assert "200 steps" in page.text and "tensorflow 2." in page.text
-        assert ("weights were averaged" in page.text) == (run is stardist_run)
 
 
 def test_names_stay_text(run):

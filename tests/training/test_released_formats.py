@@ -20,5 +20,4 @@ def test_a_run_of_format_1_goes_on_with_the_optimiser_that_it_began_with(tmp_pat
     assert (run.status, run.record.step) == ("finished", 60)
     assert [attempt.first_step for attempt in run.record.attempts] == [0, 22]
     assert run.scores.held_out_loss < before
-    report = (run.path / "report.html").read_text()
-    assert "Muon" not in report and "averaged" not in report
+    assert "Muon" not in (run.path / "report.html").read_text()

@@ -6,13 +6,12 @@ import threading
 import numpy as np
 import pytest
 import tifffile
-from runs import checkpointed, events_of, weights_of
+from runs import events_of
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.cli import main
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.record import FORMAT
-from napari_metal_trainer.data.simulated import VOXEL_SIZE_UM
 
 
 def test_stardist_learns_and_keeps_its_best_weights(stardist_run):
@@ -22,24 +21,6 @@ def test_stardist_learns_and_keeps_its_best_weights(stardist_run):
     assert (scores.best_step, scores.held_out_loss) == (best.step, best.loss)
     saved = json.loads((stardist_run.model_path / "thresholds.json").read_text())
     assert saved == scores.thresholds.model_dump()
-
-
-def test_stardist_keeps_the_average_and_a_stop_does_not_change_it(stardist_run, nuclei, tmp_path):
-    average, last = (checkpointed(stardist_run, group) for group in ("average", "weights"))
-    assert stardist_run.scores.best_step == 200 and not np.allclose(average, last)
-    np.testing.assert_array_equal(np.sort(weights_of(stardist_run)), np.sort(average))
-
-    stop = threading.Event()
-
-    def stop_late(event):
-        if event.event == "step" and event.step >= 160:
-            stop.set()
-
-    settings = stardist_run.record.settings.replace(axes="ZYX", voxel_size_um=VOXEL_SIZE_UM)
-    run = nmt.train(settings, *nuclei, out=tmp_path, on_event=stop_late, stop=stop)
-    assert run.status == "stopped"
-    nmt.resume(run, on_event=ignore)
-    np.testing.assert_allclose(checkpointed(run, "average"), average, atol=1e-6)
 
 
 def test_n2v_previews_lie_where_they_say_and_are_denoised(n2v_run, noisy_stack):

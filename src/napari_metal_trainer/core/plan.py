@@ -11,8 +11,6 @@ from napari_metal_trainer.core.settings import Layout, Method, OptimiserName
 MUON_RATE = 5
 """Muon's learning rate as a multiple of the plan's, which is Adam's."""
 MUON_WEIGHT_DECAY = 0.1
-AVERAGED_SHARE = 0.05
-"""The weights' running average covers about this share of the steps so far, the latest."""
 
 
 class Attempt(Frozen):
@@ -63,7 +61,6 @@ class Plan(Frozen):
     micro_batch: int
     optimiser: OptimiserName = "adam"
     learning_rate: float
-    average_weights: bool = False
     minutes: float | None
     steps: int | None
     seed: int

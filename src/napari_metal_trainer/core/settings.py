@@ -101,8 +101,6 @@ class StarDistSettings(_CommonSettings):
     grid: Grid | None = None
     rays: Annotated[int, Field(ge=8, le=512)] | None = None
     anisotropy: Spacing | None = None
-    average_weights: bool | None = None
-    """Judge and keep a running average of the weights."""
     regions: tuple[Region, ...] = ()
     """The finished boxes of partly labelled images."""
     split_binary_masks: bool = False

@@ -1,6 +1,6 @@
 """A checkpoint is one numbered `.npz` file with all that a resumed run needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -10,7 +10,7 @@ from napari_metal_trainer.core.base import Array, Frozen, Shape
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.files import writing
 
-GROUPS = ("weights", "moments", "best_weights", "average")
+GROUPS = ("weights", "moments", "best_weights")
 
 
 class Position(Frozen):
@@ -29,7 +29,6 @@ class Snapshot:
     weights: list[Array]
     moments: list[Array]
     best_weights: list[Array]
-    average: list[Array] = field(default_factory=list)
 
     def save(self, folder: Path) -> str:
         """Never over an earlier file, which may be the only one that can be trusted."""

@@ -7,7 +7,6 @@ from statistics import fmean
 
 from napari_metal_trainer.core.events import Checkpoint, Flattened, Placement, Step, Validation
 from napari_metal_trainer.core.jobs import TrainJob, TrainResult
-from napari_metal_trainer.engine.averaging import WeightAverage
 from napari_metal_trainer.engine.batches import held_out_batches, training_batches
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.checkpoints import Position, Snapshot
@@ -41,7 +40,6 @@ class Training:
         self._channel = channel
         self._device = device
         self._held_out = HeldOut(learner, channel)
-        self._average = WeightAverage(learner.model)
         self._restore()
         self._guard = LossGuard(self._position.first_loss)
         self._schedule = self._make_schedule()
@@ -73,7 +71,6 @@ class Training:
         snapshot = Snapshot.load(learner.folder.checkpoints / self._job.checkpoint)
         learner.model.set_weights(snapshot.weights)
         learner.optimiser.set_moments(snapshot.moments)
-        self._average.weights = snapshot.average
         self._position, self._best_weights = snapshot.position, snapshot.best_weights
         if self._job.fraction is not None:
             self._position = self._position.replace(fraction=self._job.fraction)
@@ -123,8 +120,6 @@ class Training:
         loss, gradient_norm = learner.optimiser.step(batch, step, rate)
         self._guard.check(loss, gradient_norm)
         self._unreported.append((loss, time.perf_counter() - start))
-        if learner.plan.average_weights:
-            self._average.update(step)
         self._position = position.replace(
             step=step, fraction=self._schedule.fraction(step), first_loss=self._guard.first_loss
         )
@@ -148,10 +143,9 @@ class Training:
         step, start = self._position.step, time.monotonic()
         if self._schedule.validation_due(step, start - self._validated, self._validation_took):
             first = "_batches" not in vars(self)
-            with self._average.in_place():
-                self._validate()
-                self._end_early_if_flat()
-                self._held_out.preview(step)
+            self._validate()
+            self._end_early_if_flat()
+            self._held_out.preview(step)
             self._validated = time.monotonic()
             # The first one also traces, and says little about the others.
             self._validation_took = (self._validated - start) / (4 if first else 1)
@@ -190,17 +184,15 @@ class Training:
     def _save(self) -> None:
         learner, position = self._learner, self._position
         weights, moments = learner.model.get_weights(), learner.optimiser.get_moments()
-        average = self._average.weights
-        require_finite([*weights, *moments, *self._best_weights, *average], "a weight")
-        snapshot = Snapshot(position, weights, moments, self._best_weights, average)
+        require_finite([*weights, *moments, *self._best_weights], "a weight")
+        snapshot = Snapshot(position, weights, moments, self._best_weights)
         name = snapshot.save(learner.folder.checkpoints)
         self._channel.send(Checkpoint(step=position.step, fraction=position.fraction, file=name))
         self._saved = time.monotonic()
 
     def _finish(self) -> TrainResult:
         if self._validated_step != self._position.step:
-            with self._average.in_place():
-                self._validate()
+            self._validate()
         position = self._position
         assert position.best_loss is not None
         if not self._learner.plan.network.batch_norm:  # its averages lag in a very short run

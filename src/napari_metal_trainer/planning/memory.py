@@ -32,8 +32,7 @@ DEVICE_PARTS = (
     "weights and optimiser", "activations and gradients", "convolution workspace",
     "held-out prediction",
 )  # fmt: skip
-# Weights, gradients and their sums, two moments, the average, the best, a checkpoint's.
-WEIGHT_COPIES = 11
+WEIGHT_COPIES = 10  # weights, gradients and their sums, two moments, the best, a checkpoint's
 
 
 @dataclass(frozen=True)

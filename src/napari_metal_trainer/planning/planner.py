@@ -80,7 +80,6 @@ class _Planner:
             micro_batch=attempt.micro_batch,
             optimiser=recipe.optimiser,
             learning_rate=recipe.learning_rate,
-            average_weights=recipe.average_weights,
             minutes=None if settings.steps else settings.minutes or DEFAULT_MINUTES,
             steps=settings.steps,
             seed=settings.seed,

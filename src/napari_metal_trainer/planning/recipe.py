@@ -37,7 +37,6 @@ class Recipe:
     batch: int
     optimiser: OptimiserName
     learning_rate: float
-    average_weights: bool = False
     blind_spots: BlindSpots | None = None
 
 

@@ -51,9 +51,6 @@ def stardist_recipe(
         batch=choices.choose("batch", 4 * growth.batch, "Many small steps teach most per minute."),
         optimiser=optimiser,
         learning_rate=learning_rate,
-        average_weights=choices.choose(
-            "average_weights", True, "No lucky moment can pass for the best model."
-        ),
     )
 
 

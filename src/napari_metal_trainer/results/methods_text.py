@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from napari_metal_trainer.core.dataset import Block, Dataset
 from napari_metal_trainer.core.networks import StarDistNetwork
 from napari_metal_trainer.core.normalisation import Percentiles
-from napari_metal_trainer.core.plan import AVERAGED_SHARE, MUON_RATE, MUON_WEIGHT_DECAY
+from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
 from napari_metal_trainer.core.record import AttemptRecord, RunRecord
 from napari_metal_trainer.core.words import count_text, duration_text, shape_text
 from napari_metal_trainer.results.citations import citations
@@ -115,11 +115,6 @@ def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
         f"{in_turn(shape_text(a.patch) for a in attempts)} pixels, with {optimiser} "
         f"and seed {plan.seed}."
     )
-    if plan.average_weights:
-        yield (
-            f"The weights were averaged over about the latest {AVERAGED_SHARE:.0%} of the steps "
-            "(polynomial-decay averaging) before each evaluation."
-        )
     if record.status != "finished":
         yield f"It ended early, at {record.fraction:.0%} of its schedule."
 

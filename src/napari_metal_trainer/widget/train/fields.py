@@ -42,9 +42,6 @@ FIELDS = {
         (("Muon", "muon"), ("Adam", "adam")),
     ),
     "learning_rate": Field("Learning rate", "How far each step moves the network."),
-    "average_weights": Field(
-        "Average weights", "Keep a running average of the network, which varies less.", _YES_NO
-    ),
     "backbone": Field(
         "Backbone", "The kind of network.", (("U-Net", "unet"), ("ResNet", "resnet"))
     ),
