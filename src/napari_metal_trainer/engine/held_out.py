@@ -54,31 +54,34 @@ class HeldOut:
         return crops[: min(MOST_CROPS, int(within.sum()))]
 
     def preview(self, step: int) -> None:
-        crop, folder = self._crops[0], self._learner.folder.previews
+        crop, start = self._crops[0], time.monotonic()
+        self._show(crop, self._predict(crop), step)
+        crops = sum(prod(each.shape) for each in self._crops) / prod(crop.shape)
+        self.prediction_seconds = crops * (time.monotonic() - start)
+
+    def _show(self, crop: Crop, outputs: Sequence[Array], step: int) -> None:
+        folder = self._learner.folder.previews
         folder.mkdir(exist_ok=True)
         # Several names in turn, so that a viewer can still be reading the one before.
         image, result = folder / "image.npy", folder / f"{self._previews % PREVIEWS_KEPT}.npy"
         if not self._previews:
             with writing(image) as file:
                 np.save(file, crop.block.scaling.undo(self._image(crop)))
-        start = time.monotonic()
         with writing(result) as file:
-            np.save(file, self._learner.method.preview(crop, self._predict(crop)))
-        crops = sum(prod(each.shape) for each in self._crops) / prod(crop.shape)
-        self.prediction_seconds = crops * (time.monotonic() - start)
+            np.save(file, self._learner.method.preview(crop, outputs))
         self._previews += 1
         origin = tuple(np.add(crop.block.origin, crop.origin).tolist())
         self._channel.send(
             Preview(step=step, sample=crop.block.sample, origin=origin, image=image, result=result)
         )
 
-    def write_model(self) -> Scores:
-        """Judge the current weights and leave them where the supervisor can accept them."""
+    def write_model(self, step: int) -> Scores:
+        """Preview and judge the current weights, and leave them for the supervisor to accept."""
         learner, pending = self._learner, self._learner.folder.pending
         shutil.rmtree(pending.path, ignore_errors=True)
         pending.model.mkdir(parents=True)
         pending.review.mkdir()
-        scores, results = learner.method.judge(self._predictions(), pending.review)
+        scores, results = learner.method.judge(self._predictions(step), pending.review)
         self._channel.phase("saving")
         results.save(pending.review / RESULTS_FILE)
         learner.method.write_configuration(pending.model, scores)
@@ -93,10 +96,13 @@ class HeldOut:
         ).save(pending.model / CARD_FILE)
         return scores
 
-    def _predictions(self) -> Iterator[tuple[Crop, Sequence[Array]]]:
+    def _predictions(self, step: int) -> Iterator[tuple[Crop, Sequence[Array]]]:
         start = time.monotonic()
         for done, crop in enumerate(self._crops, 1):
-            yield crop, self._predict(crop)
+            outputs = self._predict(crop)
+            if done == 1:
+                self._show(crop, outputs, step)
+            yield crop, outputs
             self._channel.send(Progress(done=done, total=len(self._crops)))
             if self._channel.stop_requested and time.monotonic() - start > SECONDS_AFTER_STOP:
                 return

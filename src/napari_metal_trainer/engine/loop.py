@@ -24,7 +24,7 @@ from napari_metal_trainer.engine.schedule import (
 )
 
 CHECKPOINT_SECONDS = 10.0
-FINISHING_SECONDS = 2.0  # beside the held-out predictions
+FINISHING_SECONDS = 2.0  # beside the last held-out loss and predictions, which are timed
 SHORTEST_TRAINING_SECONDS = 10.0
 # Later steps are reported as means, or a night's run would log millions of lines.
 STEPS_REPORTED_SINGLY = 2000
@@ -49,7 +49,7 @@ class Training:
         self._plateau = Plateau(self._position.step) if job.stop_early else None
         self._unreported: list[tuple[float, float]] = []
         self._reported = self._validated = self._saved = time.monotonic()
-        self._validation_took = 0.0
+        self._validation_took = self._loss_took = 0.0
         self._validated_step = self._position.best_step
 
     def run(self) -> TrainResult:
@@ -131,7 +131,7 @@ class Training:
             return
         loss, seconds = map(fmean, zip(*self._unreported, strict=True))
         step, fraction = self._position.step, self._position.fraction
-        finishing = FINISHING_SECONDS + self._held_out.prediction_seconds
+        finishing = FINISHING_SECONDS + self._loss_took + self._held_out.prediction_seconds
         left = self._schedule.seconds_left(step, seconds) + finishing
         self._channel.send(
             Step(step=step, loss=loss, fraction=fraction, seconds=seconds, seconds_left=left)
@@ -144,6 +144,7 @@ class Training:
         if self._schedule.validation_due(step, start - self._validated, self._validation_took):
             first = "_batches" not in vars(self)
             self._validate()
+            self._loss_took = time.monotonic() - start
             self._end_early_if_flat()
             self._held_out.preview(step)
             self._validated = time.monotonic()
@@ -200,8 +201,7 @@ class Training:
         self._save()
         self._channel.phase("thresholds")
         self._learner.model.set_weights(self._best_weights)
-        scores = self._held_out.write_model()
-        self._held_out.preview(position.best_step)
+        scores = self._held_out.write_model(position.best_step)
         return TrainResult(
             outcome="finished" if position.fraction >= 1 else "stopped",
             scores=scores.replace(held_out_loss=position.best_loss, best_step=position.best_step),
