@@ -34,7 +34,7 @@ def _rows(folder: RunFolder, record: RunRecord) -> Iterator[tuple[str, str]]:
     if (scores := record.scores) is not None and scores.f1 is not None:
         yield "Score", f"F1 {scores.f1:.2f} at IoU 0.5. {scores.sentence}"
     if scores is not None and scores.held_out_loss is not None:
-        yield "Best held-out loss", f"{scores.held_out_loss:.4g}, at step {scores.best_step:,}"
+        yield "Held-out loss", f"{scores.held_out_loss:.4g}, at step {scores.best_step:,}"
     yield "Training", f"{count_text(record.step, 'step')} in {duration_text(record.seconds)}"
     for last in record.attempts[-1:]:
         yield "Device", f"{last.device_name}, {last.layout} layout"

@@ -22,6 +22,12 @@ class Position(Frozen):
     best_patch: Shape = ()
     """The patch that `best_loss` was measured with."""
 
+    def is_best(self, loss: float, patch: Shape, closing_margin: float) -> bool:
+        """Whether the weights here, with this held-out loss, are the ones to keep."""
+        if self.best_loss is None or self.best_patch != patch:
+            return True
+        return loss < self.best_loss * (1 + closing_margin if self.fraction >= 1 else 1)
+
 
 @dataclass(frozen=True)
 class Snapshot:

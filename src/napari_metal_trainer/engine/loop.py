@@ -172,8 +172,7 @@ class Training:
         learner, position = self._learner, self._position
         loss = fmean(map(learner.optimiser.evaluate, self._batches))
         require_finite([loss], "the held-out loss")
-        comparable = position.best_patch == learner.attempt.patch
-        best = position.best_loss is None or not comparable or loss < position.best_loss
+        best = position.is_best(loss, learner.attempt.patch, learner.method.closing_margin)
         if best:
             self._best_weights = learner.model.get_weights()
             self._position = position.replace(

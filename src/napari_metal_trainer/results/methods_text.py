@@ -123,7 +123,7 @@ def _outcome(record: RunRecord, dataset: Dataset) -> Iterator[str]:
     if (scores := record.scores) is None:
         return
     if scores.held_out_loss is not None:
-        yield f"The weights with the lowest held-out loss (step {scores.best_step:,}) were kept."
+        yield f"The weights of step {scores.best_step:,} were kept, going by the held-out loss."
     if scores.thresholds is not None and scores.f1 is not None:
         how = "by hand" if scores.suggested_prob else "for the best F1 score"
         yield (

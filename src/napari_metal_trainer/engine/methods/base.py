@@ -27,6 +27,9 @@ class Crop:
 
 
 class Method(Protocol):
+    closing_margin: float
+    """The share by which the last weights' held-out loss may exceed the best, and still win."""
+
     def head_biases(self) -> dict[str, Array]:
         """Starting biases by layer name."""
 

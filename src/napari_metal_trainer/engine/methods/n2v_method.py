@@ -24,6 +24,8 @@ from napari_metal_trainer.engine.staged import StagedData, Window
 
 
 class N2V:
+    closing_margin = 0.0  # nearly all of the loss is the noise itself, so a small share is much
+
     def __init__(self, plan: Plan, network: N2VNetwork, data: StagedData) -> None:
         assert plan.blind_spots is not None
         self._plan = plan

@@ -34,6 +34,9 @@ BACKGROUND_RAY_WEIGHT = 1e-4
 
 
 class StarDist:
+    # Few objects are held out, so a check in mid-training can be lucky. Settled weights find more.
+    closing_margin = 0.1
+
     def __init__(self, plan: Plan, network: StarDistNetwork, data: StagedData) -> None:
         self._plan = plan
         self._network = network

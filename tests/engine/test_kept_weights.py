@@ -1,0 +1,48 @@
+"""Which weights become the model, for a given course of the held-out loss."""
+
+import io
+
+import numpy as np
+import pytest
+
+import napari_metal_trainer as nmt
+from napari_metal_trainer.core.jobs import TrainJob
+from napari_metal_trainer.engine.channel import Channel
+from napari_metal_trainer.engine.checkpoints import Position
+from napari_metal_trainer.engine.loop import Training
+
+
+@pytest.mark.parametrize(
+    ("method", "last_loss", "kept_step"),
+    [("stardist", 0.54, 60), ("stardist", 0.56, 20), ("n2v", 0.51, 20), ("n2v", 0.49, 60)],
+)
+def test_only_stardists_last_weights_may_be_a_little_worse(
+    method, last_loss, kept_step, make_learner, nuclei, tmp_path
+):
+    image, labels = (array[16] for array in nuclei)
+    tiny = {"steps": 60, "filters": 4, "depth": 1}
+    if method == "stardist":
+        learner = make_learner(nmt.StarDistSettings(**tiny, rays=8), image, labels)
+    else:
+        learner = make_learner(nmt.N2VSettings(**tiny), image)
+    losses, weights = {20: 0.5, 40: 0.52, 60: last_loss}, {}
+
+    def evaluate(batch):
+        step = training._position.step
+        weights[step] = learner.model.get_weights()
+        return losses[step]
+
+    learner.optimiser.evaluate = evaluate
+    job = TrainJob(attempt=learner.attempt, run=learner.folder.path, plan=learner.plan)
+    training = Training(job, learner, Channel(io.BytesIO(), tmp_path), "/device:CPU:0")
+    scores = training.run().scores
+    assert (scores.best_step, scores.held_out_loss) == (kept_step, losses[kept_step])
+    learner.model.load_weights(str(learner.folder.pending.model / "weights_best.h5"))
+    np.testing.assert_equal(learner.model.get_weights(), weights[kept_step])
+    assert not np.array_equal(weights[20][0], weights[60][0])
+
+
+def test_a_run_that_is_stopped_part_way_has_no_margin():
+    position = Position(step=90, fraction=0.9, best_loss=0.5, best_patch=(8, 8))
+    assert not position.is_best(0.51, (8, 8), closing_margin=0.1)
+    assert position.is_best(0.9, (4, 4), closing_margin=0.1)  # another patch's loss says nothing
