@@ -24,7 +24,7 @@ import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.words import GB, shape_text
 from napari_metal_trainer.data.simulated import simulated_noisy_stack, simulated_nuclei
-from napari_metal_trainer.supervisor.environment import engine_python
+from napari_metal_trainer.supervisor.install.environment import engine_python
 
 MOST_GROWTH = 12
 TILINGS = [(1, 1, 1), (1, 2, 2), (1, 3, 3), (1, 4, 4), (1, 6, 6), (1, 8, 8), (2, 8, 8), (2, 12, 12)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from napari_metal_trainer.core.base import Frozen
-from napari_metal_trainer.supervisor.machine import available_cores
+from napari_metal_trainer.supervisor.machine.resources import available_cores
 
 FOLDER = Path(__file__).with_name("comparisons")
 

@@ -6,8 +6,8 @@ import numpy as np
 import tifffile
 from scipy.ndimage import gaussian_filter
 
+from napari_metal_trainer.core.arrays.matching import Overlaps, Tally
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.matching import Overlaps, Tally
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 

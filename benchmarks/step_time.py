@@ -13,9 +13,9 @@ import time
 
 import numpy as np
 
-from napari_metal_trainer.core.networks import N2VNetwork, StarDistNetwork
+from napari_metal_trainer.core.model.networks import N2VNetwork, StarDistNetwork
 from napari_metal_trainer.planning.layers import step_flops
-from napari_metal_trainer.supervisor.machine import available_cores
+from napari_metal_trainer.supervisor.machine.resources import available_cores
 
 UNET = {"ndim": 3, "channels": 1, "depth": 2, "rays": 96, "kernel": (3, 3, 3), "pool": (2, 2, 2)}
 ROWS = {
@@ -35,10 +35,10 @@ def time_layouts(row: str, seconds: float) -> dict[str, float]:
     import tensorflow as tf
 
     from napari_metal_trainer.core.plan import Attempt
-    from napari_metal_trainer.engine import devices
-    from napari_metal_trainer.engine.layouts.graph import Forward
+    from napari_metal_trainer.engine.backends.tensorflow import devices
+    from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
+    from napari_metal_trainer.engine.backends.tensorflow.optimiser import Optimiser
     from napari_metal_trainer.engine.methods import build_model
-    from napari_metal_trainer.engine.optimiser import Optimiser
 
     class Stock(Forward):
         def __call__(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:

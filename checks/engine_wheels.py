@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from uv import find_uv_bin
 
 from napari_metal_trainer.core.words import size_text
-from napari_metal_trainer.supervisor.requirements import ENGINE_PYTHON, engine_requirements
-from napari_metal_trainer.supervisor.setup import DOWNLOAD_BYTES
+from napari_metal_trainer.supervisor.install.requirements import ENGINE_PYTHON, engine_requirements
+from napari_metal_trainer.supervisor.install.setup import DOWNLOAD_BYTES
 
 OLDEST_MACOS = "12.0"
 METHODS = {"stardist": "0.8.5", "n2v": "0.3.3"}

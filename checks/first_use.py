@@ -19,7 +19,7 @@ from napari_metal_trainer.data.simulated import (
     simulated_noisy_stack,
     simulated_nuclei,
 )
-from napari_metal_trainer.supervisor.environment import engine_python, engine_ready
+from napari_metal_trainer.supervisor.install.environment import engine_python, engine_ready
 
 SET_UP_MINUTES = 30
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from packaging.version import Version
 from uv import find_uv_bin
 
-from napari_metal_trainer.supervisor.environment import PYTHON_VARIABLE, python_in
 from napari_metal_trainer.supervisor.home import HOME_VARIABLE
+from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE, python_in
 
 ROOT = Path(__file__).resolve().parents[1]
 CASES = {"wheel": ("3.13", "pyside6"), "git": ("3.12", "pyqt6")}

@@ -52,8 +52,9 @@ def install(fault, attempt):
     import tensorflow as tf
 
     from napari_metal_trainer.core.hardware import Device
-    from napari_metal_trainer.engine import devices, loop, plateau
-    from napari_metal_trainer.engine.optimiser import Optimiser
+    from napari_metal_trainer.engine.backends.tensorflow import devices
+    from napari_metal_trainer.engine.backends.tensorflow.optimiser import Optimiser
+    from napari_metal_trainer.engine.training import loop, plateau
 
     on_gpu = attempt["device"]["kind"] != "cpu"
     hoard = []

@@ -1,6 +1,6 @@
 """One of every network on offer, each with an awkward input shape that it accepts."""
 
-from napari_metal_trainer.core.networks import N2VNetwork, StarDistNetwork
+from napari_metal_trainer.core.model.networks import N2VNetwork, StarDistNetwork
 
 
 def stardist(ndim=3, **changes):

@@ -3,7 +3,7 @@
 import shutil
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.run.folder import RunFolder
 
 
 def copy_of(run, path, **changes):

@@ -8,11 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from napari_metal_trainer.api.predicting import predict as predict
+    from napari_metal_trainer.api.predict import predict as predict
     from napari_metal_trainer.api.preflight import plan as plan
     from napari_metal_trainer.api.run import Run as Run
-    from napari_metal_trainer.api.training import resume as resume
-    from napari_metal_trainer.api.training import train as train
+    from napari_metal_trainer.api.train import resume as resume
+    from napari_metal_trainer.api.train import train as train
     from napari_metal_trainer.core.errors import CancelledError as CancelledError
     from napari_metal_trainer.core.errors import EngineError as EngineError
     from napari_metal_trainer.core.errors import InputError as InputError
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from napari_metal_trainer.core.settings import N2VSettings as N2VSettings
     from napari_metal_trainer.core.settings import Region as Region
     from napari_metal_trainer.core.settings import StarDistSettings as StarDistSettings
-    from napari_metal_trainer.data.sources import Source as Source
+    from napari_metal_trainer.data.io.sources import Source as Source
     from napari_metal_trainer.widget.launch import launch as launch
 
 _EXPORTS = {
@@ -30,14 +30,14 @@ _EXPORTS = {
     "N2VSettings": "core.settings",
     "Region": "core.settings",
     "Run": "api.run",
-    "Source": "data.sources",
+    "Source": "data.io.sources",
     "StarDistSettings": "core.settings",
     "TrainerError": "core.errors",
     "launch": "widget.launch",
     "plan": "api.preflight",
-    "predict": "api.predicting",
-    "resume": "api.training",
-    "train": "api.training",
+    "predict": "api.predict",
+    "resume": "api.train",
+    "train": "api.train",
 }
 __all__ = sorted(_EXPORTS)
 

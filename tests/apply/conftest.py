@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 
-from napari_metal_trainer.results.applying import launching
+from napari_metal_trainer.apply import launcher
 
 AWKWARD = np.s_[:21, :125, :118]  # a multiple of nothing
 
@@ -46,5 +46,5 @@ def library(wide_nuclei, noisy, stardist_run, n2v_run, tmp_path_factory):
 @pytest.fixture
 def small_tiles(monkeypatch):
     """As on a machine with next to no memory."""
-    plan = launching.plan_tiling
-    monkeypatch.setattr(launching, "plan_tiling", lambda *args: plan(*args).replace(area=0))
+    plan = launcher.plan_tiling
+    monkeypatch.setattr(launcher, "plan_tiling", lambda *args: plan(*args).replace(area=0))

@@ -18,7 +18,7 @@ from napari_metal_trainer.engine import main  # noqa: E402
 
 def run(folder, channel, original=main._run):
     from napari_metal_trainer.engine.applying.denoising import Denoiser
-    from napari_metal_trainer.engine.layouts.folded import Folded
+    from napari_metal_trainer.engine.backends.tensorflow.layouts.folded import Folded
 
     job = json.loads((folder / "job.json").read_text())
     fake_metal["install"]("", job["attempt"])

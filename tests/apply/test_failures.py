@@ -12,8 +12,8 @@ import tifffile
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.hardware import Device, Probe
-from napari_metal_trainer.supervisor import hardware
-from napari_metal_trainer.supervisor.environment import PYTHON_VARIABLE
+from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
+from napari_metal_trainer.supervisor.machine import hardware
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the stand-in interpreter is a shell script")

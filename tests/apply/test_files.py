@@ -12,14 +12,14 @@ import tifffile
 from skimage.measure import regionprops
 
 import napari_metal_trainer as nmt
+from napari_metal_trainer.apply.inputs import open_scenes
+from napari_metal_trainer.apply.measuring.objects import is_our_table
+from napari_metal_trainer.apply.outputs.targets import list_targets
+from napari_metal_trainer.apply.scratch import scratch_folder
 from napari_metal_trainer.cli import main
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.core.predict_job import ApplyOptions
-from napari_metal_trainer.results.applying.inputs import open_scenes
-from napari_metal_trainer.results.applying.objects import is_our_table
-from napari_metal_trainer.results.applying.scratch import scratch_folder
-from napari_metal_trainer.results.applying.targets import list_targets
-from napari_metal_trainer.results.models import open_model
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
+from napari_metal_trainer.results.models.folder import open_model
 
 SIZE = {"PhysicalSizeZ": 3.0, "PhysicalSizeY": 0.75, "PhysicalSizeX": 0.75}
 

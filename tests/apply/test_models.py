@@ -9,8 +9,8 @@ import pytest
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.results.models import open_model
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.results.models.folder import open_model
 
 
 @pytest.fixture

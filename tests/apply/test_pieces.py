@@ -7,15 +7,15 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_metal_trainer.core import volumes
+from napari_metal_trainer.apply.outputs import ome_tiff
+from napari_metal_trainer.apply.predictor import Prediction
+from napari_metal_trainer.apply.staging import resample
+from napari_metal_trainer.core.arrays import volumes
+from napari_metal_trainer.core.arrays.tiling import LONGEST_SIDE, Tiling
+from napari_metal_trainer.core.arrays.volumes import Volume, pieces
 from napari_metal_trainer.core.settings import ReadOptions
-from napari_metal_trainer.core.tiling import LONGEST_SIDE, Tiling
-from napari_metal_trainer.core.volumes import Volume, pieces
-from napari_metal_trainer.data.reading import open_samples
-from napari_metal_trainer.data.sources import Source
-from napari_metal_trainer.results.applying import ome_tiff
-from napari_metal_trainer.results.applying.predictor import Prediction
-from napari_metal_trainer.results.applying.staging import resample
+from napari_metal_trainer.data.io.samples import open_samples
+from napari_metal_trainer.data.io.sources import Source
 
 
 @given(

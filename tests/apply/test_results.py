@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api.predicting import predict_image
+from napari_metal_trainer.api.predict import predict_image
 from napari_metal_trainer.core.events import Started, ignore
 
 

@@ -3,8 +3,8 @@ from itertools import count
 import numpy as np
 import pytest
 
-from napari_metal_trainer.data.staging import stage
-from napari_metal_trainer.data.survey import survey
+from napari_metal_trainer.data.survey.staging import stage
+from napari_metal_trainer.data.survey.survey import survey
 
 
 @pytest.fixture(scope="session")

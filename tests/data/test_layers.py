@@ -7,14 +7,14 @@ from napari.utils._proxies import PublicOnlyProxy
 
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.settings import N2VSettings, ReadOptions, Region, StarDistSettings
-from napari_metal_trainer.data.layers import (
+from napari_metal_trainer.data.io.layers import (
     regions_from_shapes,
     result_layer,
     source_from_channels,
     world_position,
 )
-from napari_metal_trainer.data.reading import open_samples
-from napari_metal_trainer.data.survey import survey
+from napari_metal_trainer.data.io.samples import open_samples
+from napari_metal_trainer.data.survey.survey import survey
 
 STARDIST = StarDistSettings()
 PLACED = {"scale": (2, 0.5, 0.5), "translate": (10, -7, 3.25)}

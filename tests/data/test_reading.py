@@ -11,15 +11,16 @@ import xarray
 import zarr
 from PIL import Image
 
-from napari_metal_trainer.cli import inspect
+from napari_metal_trainer.apply.outputs.targets import list_targets
+from napari_metal_trainer.cli.commands import inspect
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.normalisation import Percentiles
-from napari_metal_trainer.core.predict_job import ApplyOptions
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
+from napari_metal_trainer.core.model.normalisation import Percentiles
 from napari_metal_trainer.core.settings import ReadOptions
-from napari_metal_trainer.data import statistics, tiff
-from napari_metal_trainer.data.reading import list_image_files, open_samples
-from napari_metal_trainer.data.sources import Source
-from napari_metal_trainer.results.applying.targets import list_targets
+from napari_metal_trainer.data import intensities
+from napari_metal_trainer.data.io.formats import tiff
+from napari_metal_trainer.data.io.samples import list_image_files, open_samples
+from napari_metal_trainer.data.io.sources import Source
 
 STACK = np.random.default_rng(0).integers(0, 4000, (7, 33, 41)).astype(np.uint16)
 EMBRYO, PLATE, UNKNOWN = (1.75, 0.8, 0.8), (3, 0.085, 0.085), (None, None, None)
@@ -299,7 +300,7 @@ def test_refusals(images, options, message):
 def test_small_images_are_scaled_by_their_exact_percentiles():
     image = np.stack([STACK, 3 * STACK + 7], -1)
     low, high = np.percentile(image, (1, 99.8), axis=(0, 1, 2))
-    scaled = statistics.percentile_scaling(one(image), Percentiles()).apply(image)
+    scaled = intensities.percentile_scaling(one(image), Percentiles()).apply(image)
     np.testing.assert_allclose(scaled, (image - low) / (high - low), atol=1e-6)
 
 
@@ -307,12 +308,12 @@ def test_small_images_are_scaled_by_their_exact_percentiles():
 def test_almost_empty_images_stay_in_range(spot):
     image = np.zeros((60, 60))
     image[3, 3] = spot
-    scaling = statistics.percentile_scaling(one(image), Percentiles())
+    scaling = intensities.percentile_scaling(one(image), Percentiles())
     assert scaling.scale == (900 if spot == 900 else 1,)
 
 
 def test_large_images_are_scaled_from_a_bounded_sample(monkeypatch):
-    monkeypatch.setattr(statistics, "EXACT_VOXELS", 2**16)
+    monkeypatch.setattr(intensities, "EXACT_VOXELS", 2**16)
     array = np.random.default_rng(0).normal(size=(70, 90, 90)) + np.arange(70)[:, None, None] / 20
     read = []
 
@@ -323,7 +324,7 @@ def test_large_images_are_scaled_from_a_bounded_sample(monkeypatch):
             read.append(array[key].size)
             return array[key]
 
-    scaling = statistics.percentile_scaling(one(Counting()), Percentiles())
+    scaling = intensities.percentile_scaling(one(Counting()), Percentiles())
     assert sum(read) <= 2**16
     assert scaling.scale[0] == pytest.approx(np.ptp(np.percentile(array, (1, 99.8))), rel=0.03)
-    assert scaling == statistics.percentile_scaling(one(array), Percentiles())
+    assert scaling == intensities.percentile_scaling(one(array), Percentiles())

@@ -7,15 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from napari_metal_trainer.core.boxes import box
-from napari_metal_trainer.core.dataset import UNLABELLED, Dataset
+from napari_metal_trainer.core.arrays.boxes import box
 from napari_metal_trainer.core.errors import CancelledError, InputError
+from napari_metal_trainer.core.run.dataset import UNLABELLED, Dataset
 from napari_metal_trainer.core.settings import N2VSettings, Region, StarDistSettings
-from napari_metal_trainer.data import annotated, statistics, unannotated
+from napari_metal_trainer.data import intensities
+from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.data.simulated import simulated_noisy_stack, simulated_nuclei
-from napari_metal_trainer.data.sources import Source
-from napari_metal_trainer.data.staging import stage
-from napari_metal_trainer.data.survey import survey
+from napari_metal_trainer.data.survey.staging import stage
+from napari_metal_trainer.data.survey.survey import survey
 
 STARDIST, N2V = StarDistSettings(), N2VSettings()
 SEEDED = settings(derandomize=True, deadline=None, max_examples=30, database=None)
@@ -186,7 +186,7 @@ class Endless:
 
 
 def test_only_boxes_are_read_from_a_huge_stack(cubes, staged, monkeypatch):
-    monkeypatch.setattr(statistics, "EXACT_VOXELS", 2**14)
+    monkeypatch.setattr(intensities, "EXACT_VOXELS", 2**14)
     image, labels = map(Endless, cubes())
     region = Region(start=(1200, 4800, 6400), stop=(1212, 4848, 6464))
     dataset, _ = staged(STARDIST.replace(regions=[region]), image, labels)
@@ -197,8 +197,8 @@ def test_only_boxes_are_read_from_a_huge_stack(cubes, staged, monkeypatch):
 
 @pytest.mark.parametrize("method", [STARDIST, N2V])
 def test_a_huge_stack_is_sampled(method, cubes, staged, monkeypatch):
-    monkeypatch.setattr(statistics, "EXACT_VOXELS", 2**14)
-    for module in (annotated, unannotated):
+    monkeypatch.setattr(intensities, "EXACT_VOXELS", 2**14)
+    for module in (labelled, unlabelled):
         monkeypatch.setattr(module, "BLOCK_VOXELS", 2**15)
         monkeypatch.setattr(module, "STAGED_VALUES", 2**18)
     image, labels = map(Endless, cubes())

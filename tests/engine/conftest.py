@@ -5,8 +5,8 @@ import pytest
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.engine.learner import Learner
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.engine.training.learner import Learner
 
 
 @pytest.fixture

@@ -7,17 +7,18 @@ from networks import NETWORKS
 from stardist import Rays_GoldenSpiral
 from stardist.nms import non_maximum_suppression_3d_sparse
 
-from napari_metal_trainer.core.boxes import box, round_up
-from napari_metal_trainer.core.normalisation import Scaling
-from napari_metal_trainer.core.predict_job import Task, TaskFiles
-from napari_metal_trainer.core.scores import Thresholds
-from napari_metal_trainer.core.tiling import Tiling
-from napari_metal_trainer.core.volumes import Volume
+from napari_metal_trainer.core.arrays.boxes import box, round_up
+from napari_metal_trainer.core.arrays.tiling import Tiling
+from napari_metal_trainer.core.arrays.volumes import Volume
+from napari_metal_trainer.core.jobs.predict import Task, TaskFiles
+from napari_metal_trainer.core.model.normalisation import Scaling
+from napari_metal_trainer.core.run.scores import Thresholds
 from napari_metal_trainer.engine.applying import segmenting, suppression
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Tiler
-from napari_metal_trainer.engine.layouts.graph import Forward
-from napari_metal_trainer.engine.methods import build_model, duplicates
-from napari_metal_trainer.engine.methods.stardist_model import Geometry
+from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
+from napari_metal_trainer.engine.methods import build_model
+from napari_metal_trainer.engine.methods.stardist import duplicates
+from napari_metal_trainer.engine.methods.stardist.model import Geometry
 from napari_metal_trainer.planning.tiles import reach
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_metal_trainer.engine import schedule
-from napari_metal_trainer.engine.plateau import Plateau
+from napari_metal_trainer.engine.training import schedule
+from napari_metal_trainer.engine.training.plateau import Plateau
 
 
 def first_flat(last_best, every, first_step=0):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.core.jobs import TrainJob
+from napari_metal_trainer.core.jobs.training import TrainJob
 from napari_metal_trainer.engine.channel import Channel
-from napari_metal_trainer.engine.checkpoints import Position
-from napari_metal_trainer.engine.loop import Training
+from napari_metal_trainer.engine.training.checkpoints import Position
+from napari_metal_trainer.engine.training.loop import Training
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,19 @@ from stardist.models.base import masked_loss_mae
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.hardware import Device
-from napari_metal_trainer.core.networks import N2VNetwork
+from napari_metal_trainer.core.model.networks import N2VNetwork
 from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.engine.batches import training_batch
-from napari_metal_trainer.engine.checkpoints import Position, Snapshot
-from napari_metal_trainer.engine.devices import count_lanes
+from napari_metal_trainer.engine.backends.tensorflow.devices import count_lanes
+from napari_metal_trainer.engine.backends.tensorflow.inference import infer
+from napari_metal_trainer.engine.backends.tensorflow.optimiser import Optimiser
+from napari_metal_trainer.engine.backends.tensorflow.update_rules import (
+    Scalars,
+    orthogonalised,
+    rules_for,
+)
 from napari_metal_trainer.engine.health import DivergedError, LossGuard
-from napari_metal_trainer.engine.inference import infer
-from napari_metal_trainer.engine.optimiser import Optimiser
-from napari_metal_trainer.engine.update_rules import Scalars, orthogonalised, rules_for
+from napari_metal_trainer.engine.training.batches import training_batch
+from napari_metal_trainer.engine.training.checkpoints import Position, Snapshot
 
 TINY = {"steps": 1, "filters": 4}
 

@@ -4,9 +4,9 @@ import pytest
 import tensorflow as tf
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.engine.batches import training_batch
-from napari_metal_trainer.engine.optimiser import Optimiser
-from napari_metal_trainer.engine.update_rules import Scalars
+from napari_metal_trainer.engine.backends.tensorflow.optimiser import Optimiser
+from napari_metal_trainer.engine.backends.tensorflow.update_rules import Scalars
+from napari_metal_trainer.engine.training.batches import training_batch
 
 # From the class names in libmetal_plugin.dylib of tensorflow-metal 1.1.0 and 1.2.0.
 FOUR_DIMENSIONAL = set(

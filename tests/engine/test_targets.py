@@ -8,13 +8,13 @@ from stardist import Rays_GoldenSpiral, edt_prob, star_dist, star_dist3D
 from stardist.matching import matching
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.core.boxes import box
-from napari_metal_trainer.core.matching import Overlaps
+from napari_metal_trainer.core.arrays.boxes import box
+from napari_metal_trainer.core.arrays.matching import Overlaps
 from napari_metal_trainer.core.plan import BlindSpots
-from napari_metal_trainer.engine.methods.blind_spots import blind
-from napari_metal_trainer.engine.methods.stardist_model import Geometry
-from napari_metal_trainer.engine.methods.stardist_targets import LabelledBlock, Targets
-from napari_metal_trainer.engine.staged import Window
+from napari_metal_trainer.engine.methods.n2v.blind_spots import blind
+from napari_metal_trainer.engine.methods.stardist.model import Geometry
+from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
+from napari_metal_trainer.engine.training.patches import Window
 
 
 def stardists_rays(labels, network):

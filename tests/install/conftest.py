@@ -3,8 +3,8 @@ import zipfile
 import pytest
 from packaging.requirements import Requirement
 
-from napari_metal_trainer.supervisor import environment, setup
 from napari_metal_trainer.supervisor.home import HOME_VARIABLE
+from napari_metal_trainer.supervisor.install import environment, setup
 
 
 class Pins:

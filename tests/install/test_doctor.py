@@ -7,18 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from napari_metal_trainer.api import doctor as doctor_module
-from napari_metal_trainer.api import doctor_checks
-from napari_metal_trainer.api.doctor import DoctorReport, doctor
-from napari_metal_trainer.api.doctor_privacy import without_paths
+from napari_metal_trainer.api.doctor import checks as doctor_checks
+from napari_metal_trainer.api.doctor import examination
+from napari_metal_trainer.api.doctor.examination import DoctorReport, doctor
+from napari_metal_trainer.api.doctor.privacy import without_paths
 from napari_metal_trainer.cli import main
-from napari_metal_trainer.core.checkup import Checkup, Checkups
 from napari_metal_trainer.core.errors import CancelledError
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.hardware import Device, Probe
-from napari_metal_trainer.core.jobs import Trial
+from napari_metal_trainer.core.jobs.checkup import Checkup, Checkups
+from napari_metal_trainer.core.jobs.training import Trial
 from napari_metal_trainer.supervisor.attempt import Outcome
-from napari_metal_trainer.supervisor.environment import PYTHON_VARIABLE, python_in
+from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE, python_in
 
 
 def test_both_methods_train_in_both_layouts(capsys):
@@ -111,7 +111,7 @@ def doctor_on_a_mac(monkeypatch, folded):
         return Outcome(result=Checkups(results=[answer] * len(job.runs)).model_dump())
 
     found = Probe(gpus=[Device(kind="metal", name="Apple M2 GPU")], onednn=False, versions={})
-    monkeypatch.setattr(doctor_module, "probe", lambda **_: found)
+    monkeypatch.setattr(examination, "probe", lambda **_: found)
     monkeypatch.setattr(doctor_checks, "supervise", supervise)
     monkeypatch.setattr(doctor_checks._Bench, "prepare", lambda self: None)
     return doctor()

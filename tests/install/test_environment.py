@@ -6,10 +6,11 @@ import pytest
 from packaging.requirements import Requirement
 
 from napari_metal_trainer.core.errors import EngineMissingError
-from napari_metal_trainer.supervisor import macos, requirements
-from napari_metal_trainer.supervisor.environment import PYTHON_VARIABLE, engine_python
 from napari_metal_trainer.supervisor.home import HOME_VARIABLE
-from napari_metal_trainer.supervisor.requirements import engine_requirements, unmet
+from napari_metal_trainer.supervisor.install import requirements
+from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE, engine_python
+from napari_metal_trainer.supervisor.install.requirements import engine_requirements, unmet
+from napari_metal_trainer.supervisor.machine import macos
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 APPLE_SILICON = {"sys_platform": "darwin", "platform_machine": "arm64"}

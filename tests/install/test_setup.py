@@ -10,12 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from napari_metal_trainer.cli.setup import offer_setup
+from napari_metal_trainer.cli.commands.setup import offer_setup
 from napari_metal_trainer.core.errors import CancelledError, EngineError, EngineMissingError
-from napari_metal_trainer.supervisor import macos, setup
-from napari_metal_trainer.supervisor.environment import engine_python, engine_ready, engines_folder
-from napari_metal_trainer.supervisor.installer import python_request
-from napari_metal_trainer.supervisor.setup import set_up_engine
+from napari_metal_trainer.supervisor.install import setup
+from napari_metal_trainer.supervisor.install.environment import (
+    engine_python,
+    engine_ready,
+    engines_folder,
+)
+from napari_metal_trainer.supervisor.install.installer import python_request
+from napari_metal_trainer.supervisor.install.setup import set_up_engine
+from napari_metal_trainer.supervisor.machine import macos
 
 SLOW_IMPORT = "import time; time.sleep(600)"
 

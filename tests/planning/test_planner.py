@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from networks import n2v, stardist
 
 from napari_metal_trainer import InputError, N2VSettings, StarDistSettings
-from napari_metal_trainer.core.dataset import DataFacts
 from napari_metal_trainer.core.events import Step
 from napari_metal_trainer.core.hardware import Device, Hardware
 from napari_metal_trainer.core.plan import Plan
+from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.words import GB
 from napari_metal_trainer.planning.planner import make_plan
 from napari_metal_trainer.supervisor.shortfall import Shortfall

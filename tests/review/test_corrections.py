@@ -7,13 +7,13 @@ from hypothesis.extra.numpy import arrays
 from run_copies import held_out_block
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api.correcting import Proposal
+from napari_metal_trainer.api.correct import Proposal
+from napari_metal_trainer.core.arrays.matching import Overlaps
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.core.matching import Overlaps
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.data.geometry import Box
-from napari_metal_trainer.results.corrections import additions, finished_regions
-from napari_metal_trainer.results.labelled_image import open_labelled
+from napari_metal_trainer.labelling.corrections import additions, finished_regions
+from napari_metal_trainer.labelling.labelled_image import open_labelled
 
 IMAGES = arrays(np.int32, (6, 7), elements=st.integers(0, 4))
 REGION = nmt.Region(start=(0, 0, 0), stop=(8, 20, 20), time=1)

@@ -8,7 +8,7 @@ from skimage.metrics import peak_signal_noise_ratio
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.cli import main
-from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.results.denoising_review import shared_variance
 
 

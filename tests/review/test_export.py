@@ -11,7 +11,7 @@ from run_copies import contents
 import napari_metal_trainer as nmt
 from napari_metal_trainer.cli import main
 from napari_metal_trainer.core.events import Phase, ignore
-from napari_metal_trainer.results.models import open_model
+from napari_metal_trainer.results.models.folder import open_model
 
 
 def test_a_folder_holds_the_model_and_its_saved_threshold(run, tmp_path):

@@ -2,11 +2,11 @@ from html.parser import HTMLParser
 
 from run_copies import change_record
 
-from napari_metal_trainer.api import reviewing
+from napari_metal_trainer.api import review as reviewing
 from napari_metal_trainer.core import events
 from napari_metal_trainer.core.failures import Failure
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.results.curves import MOST_STEPS_READ, read_curves
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.results.report.curves import MOST_STEPS_READ, read_curves
 
 
 class Page(HTMLParser):

@@ -8,7 +8,7 @@ from run_copies import change_record, contents, copy_of, held_out_block
 import napari_metal_trainer as nmt
 from napari_metal_trainer.api.history import remember_run
 from napari_metal_trainer.cli import main
-from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.supervisor.journal import holding
 
 EARLIER = "2020-01-01T10:00:00+00:00"

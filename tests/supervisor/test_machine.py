@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from napari_metal_trainer.supervisor import machine, macos
+from napari_metal_trainer.supervisor.machine import macos, resources
 from napari_metal_trainer.supervisor.process import engine_variables
 
 MB = 10**6
@@ -31,9 +31,9 @@ def test_a_containers_limits_count(files, tmp_path, monkeypatch):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
-    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "self")
-    assert (machine.available_cores(), machine.free_memory()) == (1, 200 * MB)
+    monkeypatch.setattr(resources, "CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "OWN_CGROUPS", tmp_path / "self")
+    assert (resources.available_cores(), resources.free_memory()) == (1, 200 * MB)
 
 
 def test_cuda_memory_follows_the_visible_devices(tmp_path, monkeypatch):
@@ -43,7 +43,7 @@ def test_cuda_memory_follows_the_visible_devices(tmp_path, monkeypatch):
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-b,0")
-    assert machine.free_cuda_memory() == {0: 20 * 2**20, 1: 10 * 2**20}
+    assert resources.free_cuda_memory() == {0: 20 * 2**20, 1: 10 * 2**20}
 
 
 def test_the_footprint_is_read_where_apples_header_puts_it():

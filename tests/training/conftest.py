@@ -4,7 +4,7 @@ import pytest
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.supervisor.environment import PYTHON_VARIABLE
+from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
 
 
 @pytest.fixture(autouse=True)

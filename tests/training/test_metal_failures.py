@@ -7,7 +7,7 @@ from runs import events_of, story, weights_of
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.supervisor.machine import available_cores
+from napari_metal_trainer.supervisor.machine.resources import available_cores
 
 
 def told(run):

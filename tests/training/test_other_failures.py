@@ -13,9 +13,9 @@ from runs import engine_of, events_of, story, weights_of
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.supervisor.hardware import measure_hardware
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.supervisor.journal import Journal
+from napari_metal_trainer.supervisor.machine.hardware import measure_hardware
 from napari_metal_trainer.supervisor.resuming import next_attempt
 
 

@@ -11,7 +11,7 @@ from runs import events_of
 import napari_metal_trainer as nmt
 from napari_metal_trainer.cli import main
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.core.record import FORMAT
+from napari_metal_trainer.core.run.record import FORMAT
 
 
 def test_stardist_learns_and_keeps_its_best_weights(stardist_run):

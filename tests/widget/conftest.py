@@ -5,7 +5,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QDialog
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.supervisor.hardware import probe
+from napari_metal_trainer.supervisor.machine.hardware import probe
 from napari_metal_trainer.widget.preferences import prefer
 from napari_metal_trainer.widget.tasks import stop_everything
 

@@ -5,9 +5,9 @@ import pytest
 import tifffile
 from napari.components import ViewerModel
 
+from napari_metal_trainer.apply.inputs import Scene
 from napari_metal_trainer.core.settings import ReadOptions
-from napari_metal_trainer.data.reading import open_samples
-from napari_metal_trainer.results.applying.inputs import Scene
+from napari_metal_trainer.data.io.samples import open_samples
 from napari_metal_trainer.widget.apply.placing import add_result
 
 

@@ -21,9 +21,9 @@ from qtpy.QtWidgets import (
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.hardware import Device
 from napari_metal_trainer.core.settings import Region
-from napari_metal_trainer.data.layer_sources import world_matrix
+from napari_metal_trainer.data.io.layer_sources import world_matrix
 from napari_metal_trainer.data.simulated import simulated_nuclei
-from napari_metal_trainer.supervisor.environment import PYTHON_VARIABLE
+from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
 from napari_metal_trainer.widget.train.fields import FIELDS
 
 PLACE = {"scale": (2.0, 0.5, 0.5), "translate": (7.0, -30.0, 12.5)}

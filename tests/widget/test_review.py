@@ -9,7 +9,7 @@ from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QFileDialog
 from run_copies import copy_of
 
-from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.supervisor.journal import holding
 
 

@@ -8,8 +8,8 @@ import yaml
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog
 
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.core.matching import Overlaps
+from napari_metal_trainer.core.arrays.matching import Overlaps
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.data.simulated import VOXEL_SIZE_UM, simulated_nuclei
 
 # More than a nucleus apart, or one that is copied whole could reach the held-out labels.

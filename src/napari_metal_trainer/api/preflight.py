@@ -7,14 +7,14 @@ from typing import Any
 
 from napari_metal_trainer.core.events import Listener, ignore
 from napari_metal_trainer.core.findings import refuse_errors
-from napari_metal_trainer.core.folder import RunFolder
 from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.core.plan import Plan
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Settings
-from napari_metal_trainer.data.survey import Survey, survey
+from napari_metal_trainer.data.survey.survey import Survey, survey
 from napari_metal_trainer.planning.planner import make_plan
-from napari_metal_trainer.results.models import Model, open_model
-from napari_metal_trainer.supervisor.hardware import measure_hardware
+from napari_metal_trainer.results.models.folder import Model, open_model
+from napari_metal_trainer.supervisor.machine.hardware import measure_hardware
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from napari_metal_trainer.api.notebook import LivePlot, in_notebook
+from napari_metal_trainer.api.notebook.live_plot import LivePlot, in_notebook
 from napari_metal_trainer.core import events
 from napari_metal_trainer.core.events import PHASE_TEXT, Event, Listener
 from napari_metal_trainer.core.words import duration_text, shape_text, size_text

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from napari_metal_trainer.api.notebook_summary import run_html
+from napari_metal_trainer.api.notebook.summary import run_html
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Event, Listener
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.core.record import RunRecord, Status
-from napari_metal_trainer.core.scores import Scores
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.run.record import RunRecord, Status
+from napari_metal_trainer.core.run.scores import Scores
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.supervisor.journal import is_in_use
 
 if TYPE_CHECKING:
-    from napari_metal_trainer.results.report import Review
+    from napari_metal_trainer.results.report.page import Review
 
 
 class Run:
@@ -67,7 +67,7 @@ class Run:
         `threshold`, `device`, `layout`, `memory_limit_gb`, `on_event`, `stop` and the others in
         docs/apply.md.
         """
-        from napari_metal_trainer.api.predicting import predict_image
+        from napari_metal_trainer.api.predict import predict_image
 
         return predict_image(self, image, **options)
 
@@ -80,7 +80,7 @@ class Run:
         StarDist: `threshold` is saved as the model's probability threshold.
         Noise2Void: `truth`, the same images without noise, adds PSNR and SSIM.
         """
-        from napari_metal_trainer.api.reviewing import review
+        from napari_metal_trainer.api.review import review
 
         return review(self, threshold, truth)
 
@@ -97,13 +97,13 @@ class Run:
 
         Nothing that is labelled already changes. Warns if they reach into the held-out data.
         """
-        from napari_metal_trainer.api.correcting import correct
+        from napari_metal_trainer.api.correct import correct
 
         return correct(self, image, labels, region, on_event, stop)
 
     def report(self, *, truth: Any = None) -> Path:
         """Write `report.html` afresh, and return its path."""
-        from napari_metal_trainer.api.reviewing import report
+        from napari_metal_trainer.api.review import report
 
         return report(self, truth)
 
@@ -121,6 +121,6 @@ class Run:
 
         `name`, `authors` and `license`, an SPDX identifier, describe a package.
         """
-        from napari_metal_trainer.api.exporting import export
+        from napari_metal_trainer.api.export import export
 
         return export(self, out, name, authors, license, on_event, stop)

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from napari_metal_trainer.core.errors import CancelledError, InputError, TrainerError
 
-# Each is a module here, with `add_arguments(parser)`, `run(args)` and its help as docstring.
+# Modules of `commands`, each with `add_arguments(parser)`, `run(args)` and its help as docstring.
 COMMANDS = (
     "demo",
     "inspect",
@@ -30,7 +30,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=napari_metal_trainer.__version__)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name in COMMANDS:
-        module = import_module(f"{__name__}.{name}")
+        module = import_module(f"{__name__}.commands.{name}")
         # An abbreviated flag would stop working as soon as a similar one is added.
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
@@ -42,7 +42,7 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     try:
-        return int(import_module(f"{__name__}.{args.command or 'window'}").run(args))
+        return int(import_module(f"{__name__}.commands.{args.command or 'window'}").run(args))
     except (CancelledError, KeyboardInterrupt):
         print("Stopped.", file=sys.stderr)
         return STOPPED

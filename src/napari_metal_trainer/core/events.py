@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter
 from napari_metal_trainer.core.base import Frozen, Shape
 from napari_metal_trainer.core.failures import FailureKind
 from napari_metal_trainer.core.plan import Attempt, Plan
-from napari_metal_trainer.core.scores import Scores
+from napari_metal_trainer.core.run.scores import Scores
 
 PhaseName = Literal[
     "reading", "import", "trial", "tracing", "step", "validation", "thresholds", "prediction",

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from napari_metal_trainer.core.base import Frozen, Shape
 from napari_metal_trainer.core.findings import Finding
 from napari_metal_trainer.core.hardware import CPU, Device
-from napari_metal_trainer.core.networks import AnyNetwork
+from napari_metal_trainer.core.model.networks import AnyNetwork
 from napari_metal_trainer.core.settings import Layout, Method, OptimiserName
 
 MUON_RATE = 5

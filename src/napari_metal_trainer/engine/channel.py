@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from napari_metal_trainer.core.events import Event, Phase, PhaseName
-from napari_metal_trainer.core.jobs import PAUSE_FILE, STOP_FILE
+from napari_metal_trainer.core.jobs.training import PAUSE_FILE, STOP_FILE
 
 
 class Channel:

@@ -12,7 +12,7 @@ from pathlib import Path
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Crash, Result
 from napari_metal_trainer.core.failures import FailureKind
-from napari_metal_trainer.core.jobs import JOB_FILE
+from napari_metal_trainer.core.jobs.training import JOB_FILE
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import DivergedError
 

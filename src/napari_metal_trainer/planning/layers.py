@@ -5,7 +5,7 @@ from math import prod
 from typing import Literal
 
 from napari_metal_trainer.core.base import Shape
-from napari_metal_trainer.core.networks import N2VNetwork, Network, StarDistNetwork
+from napari_metal_trainer.core.model.networks import N2VNetwork, Network, StarDistNetwork
 
 Kind = Literal["convolution", "norm", "pool", "upsample", "concatenate", "add"]
 

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from math import ceil, prod
 
+from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.base import Shape
-from napari_metal_trainer.core.boxes import round_up
-from napari_metal_trainer.core.dataset import DataFacts
 from napari_metal_trainer.core.hardware import Hardware
-from napari_metal_trainer.core.networks import Network
-from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.core.workload import (
+from napari_metal_trainer.core.jobs.workload import (
     PREFETCHED_BATCHES,
     RESIDENT_DATA_BYTES,
     held_out_crop,
     validation_batches,
 )
+from napari_metal_trainer.core.model.networks import Network
+from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.planning.layers import Layer, layers_of
 
 FLOAT = 4

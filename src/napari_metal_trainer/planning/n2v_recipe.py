@@ -1,10 +1,10 @@
 """Noise2Void's defaults."""
 
-from napari_metal_trainer.core.boxes import round_up
-from napari_metal_trainer.core.dataset import DataFacts
+from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.networks import N2VNetwork
+from napari_metal_trainer.core.model.networks import N2VNetwork
 from napari_metal_trainer.core.plan import BlindSpots
+from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import N2VSettings, OptimiserName
 from napari_metal_trainer.planning.choices import Choices
 from napari_metal_trainer.planning.recipe import Growth, Recipe, choose_optimiser, choose_patch

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from napari_metal_trainer.core.dataset import DataFacts
 from napari_metal_trainer.core.findings import Finding, Fix
 from napari_metal_trainer.core.hardware import Hardware
-from napari_metal_trainer.core.networks import N2VNetwork, Network, StarDistNetwork
+from napari_metal_trainer.core.model.networks import N2VNetwork, Network, StarDistNetwork
 from napari_metal_trainer.core.plan import Attempt, Plan
+from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import DEFAULT_MINUTES, Settings
 from napari_metal_trainer.core.words import shape_text, size_text
 from napari_metal_trainer.planning import fitting, speed

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.base import Shape
-from napari_metal_trainer.core.boxes import round_up
-from napari_metal_trainer.core.dataset import DataFacts
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.networks import Network
+from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.plan import BlindSpots
+from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import OptimiserName, Settings
 from napari_metal_trainer.core.words import count_text, shape_text
 from napari_metal_trainer.planning.choices import Choices, largest

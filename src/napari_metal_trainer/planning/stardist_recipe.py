@@ -1,9 +1,9 @@
 """StarDist's defaults, from the size of the labelled objects."""
 
-from napari_metal_trainer.core.boxes import round_up
-from napari_metal_trainer.core.dataset import DataFacts
+from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.networks import StarDistNetwork
+from napari_metal_trainer.core.model.networks import StarDistNetwork
+from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import OptimiserName, StarDistSettings
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.planning.choices import Choices, largest

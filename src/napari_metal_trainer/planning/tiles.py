@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
+from napari_metal_trainer.core.arrays.boxes import round_up
+from napari_metal_trainer.core.arrays.tiling import Tiling
 from napari_metal_trainer.core.base import Shape
-from napari_metal_trainer.core.boxes import round_up
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.hardware import Device, Hardware
-from napari_metal_trainer.core.networks import Network
+from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.settings import Layout
-from napari_metal_trainer.core.tiling import Tiling
 from napari_metal_trainer.core.words import GB, size_text
 from napari_metal_trainer.planning.fitting import METAL_TENSOR_BYTES
 from napari_metal_trainer.planning.layers import Layer, layers_of

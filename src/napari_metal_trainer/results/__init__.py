@@ -1,1 +1,1 @@
-"""Judging, applying and sharing a model."""
+"""Opens, judges, reports on and shares a model."""

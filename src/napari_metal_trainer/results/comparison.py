@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.core.record import RunRecord
-from napari_metal_trainer.core.scores import Scores
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.run.record import RunRecord
+from napari_metal_trainer.core.run.scores import Scores
 from napari_metal_trainer.results.held_out import HeldOut
 
 MOST_CANDIDATES = 50

@@ -8,13 +8,13 @@ from math import prod
 
 import numpy as np
 
+from napari_metal_trainer.core.arrays.boxes import box, crop_labels, object_sizes
 from napari_metal_trainer.core.base import Array, Shape
-from napari_metal_trainer.core.boxes import box, crop_labels, object_sizes
-from napari_metal_trainer.core.dataset import Block, SampleInfo
 from napari_metal_trainer.core.errors import InputError, TrainerError
-from napari_metal_trainer.core.folder import RESULTS_FILE, RunFolder
-from napari_metal_trainer.core.scores import HeldOutCrop, HeldOutResults
-from napari_metal_trainer.data.reading import Sample
+from napari_metal_trainer.core.run.dataset import Block, SampleInfo
+from napari_metal_trainer.core.run.folder import RESULTS_FILE, RunFolder
+from napari_metal_trainer.core.run.scores import HeldOutCrop, HeldOutResults
+from napari_metal_trainer.data.io.samples import Sample
 
 _COMPARED_PER_AXIS = 16
 

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from napari_metal_trainer.core.arrays.matching import Match, Overlaps, Tally
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.matching import Match, Overlaps, Tally
-from napari_metal_trainer.core.model_card import THRESHOLDS_FILE
-from napari_metal_trainer.core.scores import Scores, Thresholds
+from napari_metal_trainer.core.model.card import THRESHOLDS_FILE
+from napari_metal_trainer.core.run.scores import Scores, Thresholds
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.results.comparison import Previous
 from napari_metal_trainer.results.held_out import Crop, HeldOut

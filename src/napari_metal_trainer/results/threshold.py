@@ -1,8 +1,8 @@
 """Saves the user's own probability threshold, and the scores that go with it."""
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.core.model_card import THRESHOLDS_FILE
+from napari_metal_trainer.core.model.card import THRESHOLDS_FILE
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.results.held_out import HeldOut
 from napari_metal_trainer.results.segmentation_review import HIGHEST_THRESHOLD, SegmentationReview
 

@@ -9,13 +9,13 @@ import numpy as np
 from skimage.metrics import structural_similarity
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.dataset import SampleInfo
 from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.run.dataset import SampleInfo
 from napari_metal_trainer.core.settings import N2VSettings, ReadOptions
 from napari_metal_trainer.core.words import count_text, shape_text
-from napari_metal_trainer.data.listing import plain_stem
+from napari_metal_trainer.data.io.folders import plain_stem
+from napari_metal_trainer.data.io.samples import Sample, open_samples
 from napari_metal_trainer.data.notes import names_text
-from napari_metal_trainer.data.reading import Sample, open_samples
 from napari_metal_trainer.results.held_out import Crop, HeldOut
 
 _SSIM_WINDOW = 7

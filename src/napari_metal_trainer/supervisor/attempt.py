@@ -10,9 +10,9 @@ import psutil
 
 from napari_metal_trainer.core.events import Checkpoint, Crash, Event, Listener, Result, Step, Usage
 from napari_metal_trainer.core.failures import Failure
-from napari_metal_trainer.core.jobs import PAUSE_FILE, STOP_FILE, Job
-from napari_metal_trainer.supervisor import machine
+from napari_metal_trainer.core.jobs.training import PAUSE_FILE, STOP_FILE, Job
 from napari_metal_trainer.supervisor.diagnosis import diagnose, printed_error
+from napari_metal_trainer.supervisor.machine import resources
 from napari_metal_trainer.supervisor.process import EngineProcess, start_engine
 from napari_metal_trainer.supervisor.watchdog import Limits, Reading, Watchdog
 
@@ -127,7 +127,7 @@ class _Watch:
         own = _cores_between(self._last, now, cpu_seconds)
         others = psutil.cpu_percent() / 100 * (psutil.cpu_count() or 1) - own
         busy = others > self._attempt.threads / 2
-        self._last = reading = Reading(now, cpu_seconds, memory, machine.free_memory(), busy)
+        self._last = reading = Reading(now, cpu_seconds, memory, resources.free_memory(), busy)
         self._report(reading)
         failure = self._watchdog.check(reading)
         if failure is None or failure.kind != "leak":

@@ -8,7 +8,7 @@ from typing import Any
 
 from napari_metal_trainer.core.errors import CancelledError, EngineError, InputError
 from napari_metal_trainer.core.events import Event, Fallback, Listener, Progress, Started, ignore
-from napari_metal_trainer.core.jobs import Job
+from napari_metal_trainer.core.jobs.training import Job
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.supervisor.attempt import supervise
 from napari_metal_trainer.supervisor.policy import Fault, GiveUp, Rules, decide, last_words

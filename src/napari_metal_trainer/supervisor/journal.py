@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Checkpoint, Event
 from napari_metal_trainer.core.failures import Failure
-from napari_metal_trainer.core.folder import RunFolder
 from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.core.record import AttemptRecord
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.run.record import AttemptRecord
 
 LOCK_FILE = ".lock"
 LOCK_SECONDS = 1.0  # `is_in_use` holds the lock for a moment

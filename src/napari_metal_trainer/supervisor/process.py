@@ -14,9 +14,9 @@ from typing import IO, Any
 import psutil
 
 from napari_metal_trainer.core.events import Event, parse_event
-from napari_metal_trainer.core.jobs import JOB_FILE, Job
-from napari_metal_trainer.supervisor.environment import engine_python
-from napari_metal_trainer.supervisor.machine import process_memory
+from napari_metal_trainer.core.jobs.training import JOB_FILE, Job
+from napari_metal_trainer.supervisor.install.environment import engine_python
+from napari_metal_trainer.supervisor.machine.resources import process_memory
 
 BOOT = Path(__file__).parents[1] / "engine" / "boot.py"
 GUARDIAN = Path(__file__).with_name("guardian.py")

@@ -6,7 +6,7 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.core.record import RunRecord
+from napari_metal_trainer.core.run.record import RunRecord
 from napari_metal_trainer.core.settings import MAX_MINUTES
 from napari_metal_trainer.planning.planner import GPU_FULL
 from napari_metal_trainer.planning.speed import best_layout

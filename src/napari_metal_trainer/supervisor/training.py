@@ -15,18 +15,18 @@ from napari_metal_trainer.core.events import (
     Step,
 )
 from napari_metal_trainer.core.failures import Failure
-from napari_metal_trainer.core.folder import ENGINE_LOG
 from napari_metal_trainer.core.hardware import CPU, Hardware
-from napari_metal_trainer.core.jobs import TrainJob, TrainResult, Trial, TrialJob
+from napari_metal_trainer.core.jobs.training import TrainJob, TrainResult, Trial, TrialJob
 from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.core.run.folder import ENGINE_LOG
 from napari_metal_trainer.core.words import count_text, duration_text
 from napari_metal_trainer.planning.speed import best_layout
 from napari_metal_trainer.supervisor.attempt import Outcome, supervise
-from napari_metal_trainer.supervisor.hardware import limits_for
 from napari_metal_trainer.supervisor.journal import Journal
+from napari_metal_trainer.supervisor.machine.hardware import limits_for
+from napari_metal_trainer.supervisor.machine.trial import run_trial, trial_failure
 from napari_metal_trainer.supervisor.policy import Fault, GiveUp, Rules, decide, last_words
 from napari_metal_trainer.supervisor.shortfall import Shortfall
-from napari_metal_trainer.supervisor.trial import run_trial, trial_failure
 from napari_metal_trainer.supervisor.watchdog import Limits
 
 

@@ -9,8 +9,8 @@ import napari
 from qtpy.QtCore import Qt
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.data.sources import is_layer
-from napari_metal_trainer.supervisor.environment import engine_ready
+from napari_metal_trainer.data.io.sources import is_layer
+from napari_metal_trainer.supervisor.install.environment import engine_ready
 from napari_metal_trainer.widget.dock import SIZE, TrainerDock
 from napari_metal_trainer.widget.train.selection import Pair, Selection
 

@@ -3,13 +3,13 @@
 import numpy as np
 import tensorflow as tf
 
-from napari_metal_trainer.core.boxes import round_up
+from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.events import Placement
 from napari_metal_trainer.core.hardware import Device
-from napari_metal_trainer.engine import devices
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Tiler
+from napari_metal_trainer.engine.backends.tensorflow import devices
+from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
 from napari_metal_trainer.engine.health import DivergedError
-from napari_metal_trainer.engine.layouts.graph import Forward
 
 TILE = (16, 48, 48)
 TOLERANCE = 0.02  # GPUs round differently; a missing ReLU is off by far more

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from napari_metal_trainer.core.boxes import box
-from napari_metal_trainer.core.predict_job import Task, TaskFiles
-from napari_metal_trainer.core.volumes import Volume
+from napari_metal_trainer.core.arrays.boxes import box
+from napari_metal_trainer.core.arrays.volumes import Volume
+from napari_metal_trainer.core.jobs.predict import Task, TaskFiles
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Report, Tiler
 
 

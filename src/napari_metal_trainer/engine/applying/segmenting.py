@@ -5,14 +5,14 @@ from scipy.special import expit
 from stardist import Rays_GoldenSpiral
 from stardist.geometry import polygons_to_label, polyhedron_to_label
 
+from napari_metal_trainer.core.arrays.volumes import Box, Volume, pieces
 from napari_metal_trainer.core.base import Array, Shape
-from napari_metal_trainer.core.networks import StarDistNetwork
-from napari_metal_trainer.core.predict_job import Task, TaskFiles
-from napari_metal_trainer.core.scores import Thresholds
-from napari_metal_trainer.core.volumes import Box, Volume, pieces
+from napari_metal_trainer.core.jobs.predict import Task, TaskFiles
+from napari_metal_trainer.core.model.networks import StarDistNetwork
+from napari_metal_trainer.core.run.scores import Thresholds
 from napari_metal_trainer.engine.applying.suppression import Candidates
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Part, Report, Tiler
-from napari_metal_trainer.engine.methods.stardist_model import candidate_cells
+from napari_metal_trainer.engine.methods.stardist.model import candidate_cells
 
 DRAWN_VOXELS = 2**24
 NETWORK_SHARE, SUPPRESSION_SHARE = 0.7, 0.25  # of the progress bar

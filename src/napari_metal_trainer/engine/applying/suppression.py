@@ -6,10 +6,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.networks import StarDistNetwork
+from napari_metal_trainer.core.model.networks import StarDistNetwork
 from napari_metal_trainer.engine.applying.tiles import Report
-from napari_metal_trainer.engine.methods.duplicates import survivors
-from napari_metal_trainer.engine.methods.stardist_model import SHORTEST_RAY, Geometry
+from napari_metal_trainer.engine.methods.stardist.duplicates import survivors
+from napari_metal_trainer.engine.methods.stardist.model import SHORTEST_RAY, Geometry
 
 BATCH = 50_000
 BATCH_PER_SURVIVOR = 3

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from napari_metal_trainer.core.arrays.tiling import Span
+from napari_metal_trainer.core.arrays.volumes import Volume
 from napari_metal_trainer.core.base import Array, Shape
-from napari_metal_trainer.core.networks import Network
-from napari_metal_trainer.core.predict_job import Task
+from napari_metal_trainer.core.jobs.predict import Task
+from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.settings import Layout
-from napari_metal_trainer.core.tiling import Span
-from napari_metal_trainer.core.volumes import Volume
-from napari_metal_trainer.engine.applying.streaming import Streamer
+from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
+from napari_metal_trainer.engine.backends.tensorflow.streaming import Streamer
 from napari_metal_trainer.engine.health import require_finite
-from napari_metal_trainer.engine.layouts.graph import Forward
 
 Report = Callable[[float], None]
 """Takes the fraction that is done."""

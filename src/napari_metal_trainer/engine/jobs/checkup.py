@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from napari_metal_trainer.core.checkup import Checkup, CheckupJob, Checkups
 from napari_metal_trainer.core.events import Progress
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.core.jobs import TrialJob
+from napari_metal_trainer.core.jobs.checkup import Checkup, CheckupJob, Checkups
+from napari_metal_trainer.core.jobs.training import TrialJob
 from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.engine import devices
-from napari_metal_trainer.engine.batches import TRAINING, random_stream
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.engine.backends.tensorflow import devices
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import DivergedError
 from napari_metal_trainer.engine.jobs import trial
-from napari_metal_trainer.engine.learner import Learner
+from napari_metal_trainer.engine.training.batches import TRAINING, random_stream
+from napari_metal_trainer.engine.training.learner import Learner
 
 Job = CheckupJob
 STEPS = 15

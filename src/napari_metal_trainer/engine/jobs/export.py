@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.export_job import Exported, ExportJob
-from napari_metal_trainer.core.networks import StarDistNetwork
-from napari_metal_trainer.engine import devices
+from napari_metal_trainer.core.jobs.export import Exported, ExportJob
+from napari_metal_trainer.core.model.networks import StarDistNetwork
+from napari_metal_trainer.engine.backends.tensorflow import devices
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import require_finite
 from napari_metal_trainer.engine.methods import build_model
@@ -50,7 +50,7 @@ def _labels(job: ExportJob, network: StarDistNetwork, output: Array) -> Array:
     """What the specification's StarDist post-processing makes of the output."""
     from stardist.matching import relabel_sequential
 
-    from napari_metal_trainer.engine.methods.stardist_model import Geometry
+    from napari_metal_trainer.engine.methods.stardist.model import Geometry
 
     assert job.thresholds is not None
     probability, rays = output[..., 0], output[..., 1:]

@@ -7,14 +7,14 @@ from typing import NoReturn
 
 import tensorflow as tf
 
+from napari_metal_trainer.core.arrays.volumes import Volume
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Progress
-from napari_metal_trainer.core.predict_job import TICKS, Answer, PredictJob, Task, TaskFiles
-from napari_metal_trainer.core.volumes import Volume
-from napari_metal_trainer.engine import devices
+from napari_metal_trainer.core.jobs.predict import TICKS, Answer, PredictJob, Task, TaskFiles
 from napari_metal_trainer.engine.applying.checking import check_gpu
 from napari_metal_trainer.engine.applying.denoising import Denoiser
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Tiler
+from napari_metal_trainer.engine.backends.tensorflow import devices
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import DivergedError
 from napari_metal_trainer.engine.methods import build_model

@@ -4,8 +4,8 @@ import platform
 from importlib.metadata import distributions
 
 from napari_metal_trainer.core.hardware import Probe
-from napari_metal_trainer.core.jobs import ProbeJob
-from napari_metal_trainer.engine import devices
+from napari_metal_trainer.core.jobs.training import ProbeJob
+from napari_metal_trainer.engine.backends.tensorflow import devices
 from napari_metal_trainer.engine.channel import Channel
 
 Job = ProbeJob

@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.core.jobs import TrainJob, TrainResult
-from napari_metal_trainer.engine import devices
+from napari_metal_trainer.core.jobs.training import TrainJob, TrainResult
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.engine.backends.tensorflow import devices
 from napari_metal_trainer.engine.channel import Channel
-from napari_metal_trainer.engine.learner import Learner
-from napari_metal_trainer.engine.loop import Training
+from napari_metal_trainer.engine.training.learner import Learner
+from napari_metal_trainer.engine.training.loop import Training
 
 Job = TrainJob
 

@@ -7,15 +7,15 @@ import tensorflow as tf
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.events import Progress
-from napari_metal_trainer.core.folder import RunFolder
-from napari_metal_trainer.core.jobs import Trial, TrialJob
+from napari_metal_trainer.core.jobs.training import Trial, TrialJob
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Layout
-from napari_metal_trainer.engine import devices
-from napari_metal_trainer.engine.batches import TRAINING, random_stream
+from napari_metal_trainer.engine.backends.tensorflow import devices
+from napari_metal_trainer.engine.backends.tensorflow.optimiser import Batch
+from napari_metal_trainer.engine.backends.tensorflow.update_rules import orthogonalised
 from napari_metal_trainer.engine.channel import Channel
-from napari_metal_trainer.engine.learner import Learner
-from napari_metal_trainer.engine.optimiser import Batch
-from napari_metal_trainer.engine.update_rules import orthogonalised
+from napari_metal_trainer.engine.training.batches import TRAINING, random_stream
+from napari_metal_trainer.engine.training.learner import Learner
 
 Job = TrialJob
 TIMING_SECONDS = 0.4

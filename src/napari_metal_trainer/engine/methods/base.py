@@ -8,10 +8,10 @@ from typing import Literal, Protocol
 import numpy as np
 
 from napari_metal_trainer.core.base import Array, Shape
-from napari_metal_trainer.core.dataset import Block
-from napari_metal_trainer.core.scores import HeldOutResults, Scores
-from napari_metal_trainer.engine.layouts.native import Tensor
-from napari_metal_trainer.engine.optimiser import Batch
+from napari_metal_trainer.core.run.dataset import Block
+from napari_metal_trainer.core.run.scores import HeldOutResults, Scores
+from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Tensor
+from napari_metal_trainer.engine.backends.tensorflow.optimiser import Batch
 
 Role = Literal["training", "held_out"]
 

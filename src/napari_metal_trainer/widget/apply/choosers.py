@@ -7,7 +7,7 @@ from napari.layers import Image
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QMenu, QWidget
 
-from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.widget.parts import ask_for_path, button
 from napari_metal_trainer.widget.review.runs import list_runs
 from napari_metal_trainer.widget.tasks import Task

@@ -8,7 +8,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.data.layers import source_from_channels
+from napari_metal_trainer.data.io.layers import source_from_channels
 from napari_metal_trainer.widget.apply import work
 from napari_metal_trainer.widget.apply.choosers import ImageChooser, ModelChooser
 from napari_metal_trainer.widget.parts import Level, Message, PathPicker, column, tip

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_metal_trainer.apply.inputs import Scene
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.data.layers import result_layer
-from napari_metal_trainer.results.applying.inputs import Scene
+from napari_metal_trainer.data.io.layers import result_layer
 
 
 def add_result(viewer: Any, layer: Any, scene: Scene, result: Array) -> Any:

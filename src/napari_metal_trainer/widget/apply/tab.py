@@ -10,12 +10,12 @@ from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.apply.folder_job import Applied
+from napari_metal_trainer.apply.inputs import Scene
+from napari_metal_trainer.apply.outputs.targets import OUTDATED
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.events import Event, Fallback, Notice
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.results.applying.files import Applied
-from napari_metal_trainer.results.applying.inputs import Scene
-from napari_metal_trainer.results.applying.targets import OUTDATED
 from napari_metal_trainer.widget.apply import work
 from napari_metal_trainer.widget.apply.form import Form
 from napari_metal_trainer.widget.apply.placing import add_result

@@ -6,26 +6,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from napari_metal_trainer.api.predicting import (
+from napari_metal_trainer.api.predict import (
     model_and_options,
     only_scene,
     predict,
     predict_image,
 )
+from napari_metal_trainer.apply.folder_job import Applied
+from napari_metal_trainer.apply.inputs import Scene, open_scenes
+from napari_metal_trainer.apply.outputs.targets import list_targets
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Listener
-from napari_metal_trainer.core.predict_job import ApplyOptions
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.data.opening import as_sources, listed
-from napari_metal_trainer.data.reading import Sample, open_samples, samples_of
-from napari_metal_trainer.data.sources import Source
-from napari_metal_trainer.data.stacks import Stack
-from napari_metal_trainer.data.summaries import image_summary, voxel_text
-from napari_metal_trainer.results.applying.files import Applied
-from napari_metal_trainer.results.applying.inputs import Scene, open_scenes
-from napari_metal_trainer.results.applying.targets import list_targets
-from napari_metal_trainer.results.models import Model
+from napari_metal_trainer.data.io.inputs import as_sources, listed
+from napari_metal_trainer.data.io.samples import Sample, open_samples, samples_of
+from napari_metal_trainer.data.io.sources import Source
+from napari_metal_trainer.data.io.stacks import Stack
+from napari_metal_trainer.data.io.summaries import image_summary, voxel_text
+from napari_metal_trainer.results.models.folder import Model
 
 FILES_TRIED = 5
 

@@ -12,7 +12,7 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.data.geometry import Box
-from napari_metal_trainer.data.layer_sources import source_from_channels, source_from_layer
+from napari_metal_trainer.data.io.layer_sources import source_from_channels, source_from_layer
 from napari_metal_trainer.widget.parts import Message, ProgressRow, button, column, row
 from napari_metal_trainer.widget.review.runs import Opened, own_pairs
 from napari_metal_trainer.widget.state import DockState
@@ -25,7 +25,7 @@ from napari_metal_trainer.widget.train.picker import Picker
 from napari_metal_trainer.widget.train.selection import Pair, Selection, is_open
 
 if TYPE_CHECKING:
-    from napari_metal_trainer.api.correcting import Edit, Proposal
+    from napari_metal_trainer.api.correct import Edit, Proposal
 
 _NO_IMAGE = "To correct labels or add more, open an image in the viewer, with its labels if any."
 _UNFILLED = (
@@ -157,7 +157,7 @@ class Corrector(QWidget):
         self.message.say("Drag a box in the viewer, then copy the predictions into it.", "hint")
 
     def _copy(self) -> None:
-        from napari_metal_trainer.api.correcting import propose
+        from napari_metal_trainer.api.correct import propose
 
         try:
             self._pair, self._region = self._chosen()
@@ -186,7 +186,7 @@ class Corrector(QWidget):
         return pair, region
 
     def _paste(self, proposal: "Proposal") -> None:
-        from napari_metal_trainer.api.correcting import FLATTERY
+        from napari_metal_trainer.api.correct import FLATTERY
 
         labels = self._pair.labels
         if not is_open(self._viewer, labels) or labels.data is not proposal.target.data:

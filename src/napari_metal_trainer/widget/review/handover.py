@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_metal_trainer.core.dataset import Dataset, SampleInfo
+from napari_metal_trainer.core.run.dataset import Dataset, SampleInfo
 from napari_metal_trainer.core.settings import Region
-from napari_metal_trainer.data.layers import world_position
-from napari_metal_trainer.results.corrections import finished_regions
+from napari_metal_trainer.data.io.layers import world_position
+from napari_metal_trainer.labelling.corrections import finished_regions
 from napari_metal_trainer.widget.review.correcting import Filled
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.train.boxes import FIRST, LAST

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.results.held_out import Crop
-from napari_metal_trainer.results.pictures import CORRECT, FALSE, MISSED
+from napari_metal_trainer.results.report.pictures import CORRECT, FALSE, MISSED
 from napari_metal_trainer.results.segmentation_review import IOUS, Mistake, SegmentationReview
 from napari_metal_trainer.widget.parts import Message, button, column, row, tip
 from napari_metal_trainer.widget.review.runs import Opened

@@ -60,7 +60,7 @@ class ExportDialog(Dialog):
             self.accept()
 
     def _checked_credits(self) -> dict[str, Any]:
-        from napari_metal_trainer.results.package_description import checked_credits
+        from napari_metal_trainer.results.export.description import checked_credits
 
         name, authors = self.name.text().strip() or None, self.authors.text().split(";")
         checked_credits(name, "Model", authors, self.license.text())

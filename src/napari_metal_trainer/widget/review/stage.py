@@ -7,7 +7,7 @@ import numpy as np
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.data.layers import result_layer, world_position
+from napari_metal_trainer.data.io.layers import result_layer, world_position
 from napari_metal_trainer.results.denoising_review import matched_limits
 from napari_metal_trainer.results.held_out import Crop
 from napari_metal_trainer.widget.review.runs import Opened

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_metal_trainer.core.dataset import SampleInfo
-from napari_metal_trainer.data.layer_sources import world_matrix
-from napari_metal_trainer.data.layers import layer_axes, result_layer
+from napari_metal_trainer.core.run.dataset import SampleInfo
+from napari_metal_trainer.data.io.layer_sources import world_matrix
+from napari_metal_trainer.data.io.layers import layer_axes, result_layer
 
 MOST_VOXELS_IN_ONE_PIECE = 2**28
 BOX_COLOUR = "#ffd23f"

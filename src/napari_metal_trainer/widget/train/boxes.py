@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QLabel
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.data.layers import regions_from_shapes
+from napari_metal_trainer.data.io.layers import regions_from_shapes
 from napari_metal_trainer.widget.parts import button, row, tip
 from napari_metal_trainer.widget.train.annotating import BOX_COLOUR, add_boxes_layer, axis_sizes
 from napari_metal_trainer.widget.train.controls import Selector

@@ -44,7 +44,7 @@ class Checker(QObject):
         return self._due or self._task.busy
 
     def want(self, selection: Selection, settings: Settings, edited: bool = False) -> None:
-        from napari_metal_trainer.data.survey import reading_key
+        from napari_metal_trainer.data.survey.survey import reading_key
 
         plain = settings.replace(regions=()) if settings.method == "stardist" else settings
         key = (selection, reading_key(plain), settings.start_from)

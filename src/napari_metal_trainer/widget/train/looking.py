@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from napari_metal_trainer.core.base import Array, Shape
-from napari_metal_trainer.core.dataset import SampleInfo
 from napari_metal_trainer.core.findings import Place
-from napari_metal_trainer.data.layers import world_position
+from napari_metal_trainer.core.run.dataset import SampleInfo
+from napari_metal_trainer.data.io.layers import world_position
 from napari_metal_trainer.widget.train.selection import OURS, Selection, is_open
 
 SURROUNDINGS = 4

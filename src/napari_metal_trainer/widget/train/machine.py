@@ -10,9 +10,9 @@ from qtpy.QtWidgets import QApplication, QPlainTextEdit, QWidget
 
 from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.hardware import Hardware
-from napari_metal_trainer.supervisor.environment import engine_ready
-from napari_metal_trainer.supervisor.hardware import measure_hardware, probe
-from napari_metal_trainer.supervisor.setup import download_size_text, set_up_engine
+from napari_metal_trainer.supervisor.install.environment import engine_ready
+from napari_metal_trainer.supervisor.install.setup import download_size_text, set_up_engine
+from napari_metal_trainer.supervisor.machine.hardware import measure_hardware, probe
 from napari_metal_trainer.widget.parts import Message, ProgressRow, button, tip
 from napari_metal_trainer.widget.preferences import preferences
 from napari_metal_trainer.widget.tasks import Task
@@ -158,6 +158,6 @@ def copy_text(text: str) -> None:
 
 
 def _examine(on_event: Listener, stop: threading.Event) -> Any:
-    from napari_metal_trainer.api.doctor import doctor
+    from napari_metal_trainer.api.doctor.examination import doctor
 
     return doctor(on_event=on_event, stop=stop)

@@ -8,10 +8,10 @@ from qtpy.QtCore import QObject, Signal
 from napari_metal_trainer.core.findings import Place
 from napari_metal_trainer.core.settings import ReadOptions, Settings
 from napari_metal_trainer.data.geometry import Box
+from napari_metal_trainer.data.io.inputs import as_sources
+from napari_metal_trainer.data.io.samples import Sample, open_samples
 from napari_metal_trainer.data.notes import Notes
-from napari_metal_trainer.data.opening import as_sources
-from napari_metal_trainer.data.pairing import pair_up
-from napari_metal_trainer.data.reading import Sample, open_samples
+from napari_metal_trainer.data.survey.pairing import pair_up
 from napari_metal_trainer.widget.tasks import Task
 from napari_metal_trainer.widget.train.looking import (
     SURROUNDINGS,
@@ -23,7 +23,7 @@ from napari_metal_trainer.widget.train.looking import (
 from napari_metal_trainer.widget.train.selection import Selection
 
 if TYPE_CHECKING:
-    from napari_metal_trainer.data.survey import Survey
+    from napari_metal_trainer.data.survey.survey import Survey
 
 MARGIN = 48
 

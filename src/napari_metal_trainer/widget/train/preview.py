@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.data.layers import result_layer
+from napari_metal_trainer.data.io.layers import result_layer
 from napari_metal_trainer.widget.train.looking import (
     Excerpt,
     OwnLayers,

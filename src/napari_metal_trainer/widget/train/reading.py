@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.core.words import shape_text
-from napari_metal_trainer.data.axes import with_axes
+from napari_metal_trainer.data.io.axes import with_axes
 from napari_metal_trainer.data.settings_file import make_settings
 from napari_metal_trainer.widget.parts import Message, button, tip
 from napari_metal_trainer.widget.train.controls import Dialog, Rows, Selector
@@ -16,7 +16,7 @@ from napari_metal_trainer.widget.train.draft import Draft
 from napari_metal_trainer.widget.train.fields import Field, parsed
 
 if TYPE_CHECKING:
-    from napari_metal_trainer.data.survey import Survey
+    from napari_metal_trainer.data.survey.survey import Survey
 
 _AXES = [
     ("planes (Z)", "Z"), ("channels", "C"), ("time points or positions", "T"),

@@ -8,7 +8,7 @@ from typing import Any
 from napari.layers import Labels
 
 from napari_metal_trainer.core.settings import Method
-from napari_metal_trainer.data.layer_sources import source_from_channels, source_from_layer
+from napari_metal_trainer.data.io.layer_sources import source_from_channels, source_from_layer
 
 OURS = "metal_trainer_preview"
 """A key in the metadata of layers that the dock shows but must never offer to learn from."""

@@ -10,13 +10,13 @@ import numpy as np
 
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.base import Array, Shape
-from napari_metal_trainer.core.dataset import Dataset
 from napari_metal_trainer.core.events import (
     Event,
     Planned,
     Preview,
 )
-from napari_metal_trainer.core.folder import RunFolder
+from napari_metal_trainer.core.run.dataset import Dataset
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Settings
 from napari_metal_trainer.widget.preferences import prefer, preferences
 from napari_metal_trainer.widget.train.curves import Curves
@@ -42,15 +42,15 @@ def train(
     on_event: Any,
     stop: threading.Event,
 ) -> Run:
-    from napari_metal_trainer.api import training
-    from napari_metal_trainer.api.preparing import default_run_path
+    from napari_metal_trainer.api import train as training
+    from napari_metal_trainer.api.new_run import default_run_path
 
     out = out or default_run_path(settings.method, preferences().runs_folder)
     return training.train(settings, images, labels, out=out, on_event=_Relay(on_event), stop=stop)
 
 
 def resume(run: Run, on_event: Any, stop: threading.Event, **how: Any) -> Run:
-    from napari_metal_trainer.api import training
+    from napari_metal_trainer.api import train as training
 
     curves = Curves()
     for event in run.events():

@@ -1,0 +1,100 @@
+"""Checks the installation and every device, and says what it found without naming any file."""
+
+import platform
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from napari_metal_trainer.api.doctor.checks import run_checks
+from napari_metal_trainer.api.doctor.inventory import (
+    HOST_PACKAGES,
+    installed_versions,
+    source_and_repair,
+    take_inventory,
+)
+from napari_metal_trainer.api.doctor.privacy import without_paths
+from napari_metal_trainer.api.doctor.report import Check, DoctorReport
+from napari_metal_trainer.core.errors import EngineError, EngineMissingError, InputError
+from napari_metal_trainer.core.events import Listener, Progress, ignore
+from napari_metal_trainer.supervisor.install.environment import engine_python
+from napari_metal_trainer.supervisor.machine import macos
+from napari_metal_trainer.supervisor.machine.hardware import measure_hardware, probe
+from napari_metal_trainer.supervisor.policy import DOCTOR
+
+__all__ = ["DoctorReport", "doctor"]
+MISFITS_SHOWN = 5
+
+
+def doctor(*, on_event: Listener = ignore, stop: threading.Event | None = None) -> DoctorReport:
+    """Reports `Progress`. A broken engine is a finding; only `stop` raises, CancelledError."""
+    on_event(Progress(done=0, total=1, message="Starting the engine"))
+    report = _host_report()
+    try:
+        python = engine_python()
+    except EngineMissingError as error:
+        return _with_problem(report, str(error))
+    source, repair = source_and_repair(python)
+    report = report.replace(engine_source=source)
+    try:
+        report = _with_inventory(report, python, repair)
+        report = report.replace(hardware=measure_hardware(probe(fresh=True, stop=stop)))
+    except EngineError as error:
+        cause = str(error).partition(DOCTOR)[0].strip()  # less the advice to come here
+        return _with_problem(report, f"{cause} {repair}")
+    try:
+        checks = run_checks(report.hardware, on_event, stop or threading.Event())
+    except (EngineError, InputError, OSError) as error:  # such as no room for even a tiny run
+        return _with_problem(report, f"The test trainings could not be prepared. {error}")
+    return _with_checks(report, checks, repair)
+
+
+def _host_report() -> DoctorReport:
+    python = {"Python": f"{platform.python_version()} ({platform.machine()})"}
+    return DoctorReport(
+        system=platform.platform(),
+        rosetta=macos.is_translated(),
+        total_memory=psutil.virtual_memory().total,
+        host_versions=python | installed_versions(HOST_PACKAGES, sys.path),
+        engine_source="none",
+        hardware=measure_hardware(),
+    )
+
+
+def _with_problem(report: DoctorReport, problem: str) -> DoctorReport:
+    return report.replace(problems=(*report.problems, without_paths(problem)))
+
+
+def _with_inventory(report: DoctorReport, python: Path, repair: str) -> DoctorReport:
+    inventory = take_inventory(python)
+    report = report.replace(engine_versions=inventory.versions, versions_fit=not inventory.misfits)
+    if not inventory.misfits:
+        return report
+    misfits = "; ".join(inventory.misfits[:MISFITS_SHOWN])
+    return _with_problem(report, f"The engine's versions do not fit: {misfits}. {repair}")
+
+
+def _with_checks(report: DoctorReport, checks: list[Check], repair: str) -> DoctorReport:
+    report = report.replace(checks=checks, notes=list(_notes(checks)))
+    if macos.is_apple_silicon() and not report.hardware.gpus:
+        report = _with_problem(report, f"TensorFlow does not find this Mac's GPU. {repair}")
+    for check in checks:
+        if check.failure and not check.is_known_limit:
+            advice = " Training can use the CPU instead." if check.device.is_gpu else ""
+            advice = f" {repair}" if check.failure.kind == "installation" else advice
+            report = _with_problem(report, _failure_text(check) + advice)
+    return report
+
+
+def _notes(checks: list[Check]) -> Iterator[str]:
+    for check in checks:
+        if check.failure and check.is_known_limit:
+            yield f"{_failure_text(check)} This is expected; the plugin uses the folded layout."
+
+
+def _failure_text(check: Check) -> str:
+    assert check.failure is not None
+    evidence = f" ({' '.join(check.failure.evidence.split())})" if check.failure.evidence else ""
+    return f"{check.name}: {check.failure.message}{evidence}."

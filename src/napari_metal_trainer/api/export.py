@@ -1,0 +1,38 @@
+"""Exports a run's model."""
+
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from napari_metal_trainer.api.interrupts import stopping_on_interrupt
+from napari_metal_trainer.api.progress import showing_progress
+from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.events import Listener
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.results.export.writer import export_folder, export_package, is_package
+
+
+def export(
+    run: Run,
+    out: str | os.PathLike[str],
+    name: str | None,
+    authors: str | Sequence[str],
+    license: str | None,
+    on_event: Listener | None,
+    stop: threading.Event | None,
+) -> Path:
+    folder, target = RunFolder(run.model_path.parent), Path(out).expanduser().absolute()
+    with stopping_on_interrupt(stop) as stop:
+        if is_package(target):
+            with showing_progress(on_event) as listener:
+                export_package(folder, target, name, authors, license, listener, stop)
+        elif name or authors or license:
+            raise InputError(
+                "Only a bioimage.io package has a name, authors and a licence. "
+                "To export one, end the file's name in .zip."
+            )
+        else:
+            export_folder(folder, target, stop)
+    return target

@@ -1,0 +1,71 @@
+"""Makes a self-contained run folder: staged data, plan and record."""
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+
+from napari_metal_trainer.api.preflight import Preflight
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.events import Listener
+from napari_metal_trainer.core.plan import Plan
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.run.record import RunRecord
+from napari_metal_trainer.core.settings import Method, Settings
+from napari_metal_trainer.data.survey.staging import stage
+from napari_metal_trainer.supervisor.home import home
+from napari_metal_trainer.supervisor.journal import LOCK_FILE, holding
+
+PACKAGE = "napari-metal-trainer"
+LITTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def default_run_path(method: Method, parent: Path | None = None) -> Path:
+    """A name that is not taken yet."""
+    stem = (parent or home() / "runs") / f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{method}"
+    paths = (stem if n == 1 else stem.with_name(f"{stem.name}_{n}") for n in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def refuse_if_taken(path: Path) -> None:
+    if RunFolder(path).record_file.exists():
+        raise InputError(f"{path} already holds a run. Resume it, or choose a new folder.")
+    if path.exists() and (not path.is_dir() or {p.name for p in path.iterdir()} - LITTER):
+        raise InputError(f"{path} is not an empty folder. Choose a new folder for the run.")
+
+
+@contextmanager
+def prepared(
+    folder: RunFolder,
+    settings: Settings,
+    checked: Preflight,
+    plan: Plan,
+    on_event: Listener,
+    stop: threading.Event,
+) -> Iterator[None]:
+    """The folder is locked for the block. If preparing fails, it is left free for another try."""
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with holding(folder):
+        refuse_if_taken(folder.path)
+        try:
+            folder.data.mkdir()
+            kept = checked.start.normalisation if checked.start else None
+            stage(checked.survey, folder.data, stop=stop, on_event=on_event, normalisation=kept)
+            if checked.start is not None:
+                shutil.copyfile(checked.start.weights, folder.start_weights)
+            if settings.start_from is not None:  # to be found again from any working directory
+                settings = settings.replace(start_from=settings.start_from.expanduser().absolute())
+            RunRecord(
+                created=datetime.now().astimezone().isoformat(timespec="seconds"),
+                settings=settings,
+                plan=plan,
+                versions={PACKAGE: version(PACKAGE)},
+            ).save(folder.record_file)
+        except BaseException:
+            shutil.rmtree(folder.data, ignore_errors=True)
+            raise
+        yield

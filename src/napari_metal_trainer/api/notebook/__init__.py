@@ -1,0 +1,1 @@
+"""What a Jupyter notebook displays."""

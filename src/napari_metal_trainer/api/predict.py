@@ -1,0 +1,128 @@
+"""Applies a model to an image, or to files and folders."""
+
+import errno
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from wakepy import keep
+
+from napari_metal_trainer.api.interrupts import stopping_on_interrupt
+from napari_metal_trainer.api.progress import showing_progress
+from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.apply.arrays import predict_array
+from napari_metal_trainer.apply.cluster import apply_on_cluster
+from napari_metal_trainer.apply.folder_job import Applied, apply_to_files, reporter
+from napari_metal_trainer.apply.inputs import Scene, open_scenes
+from napari_metal_trainer.apply.outputs.targets import list_targets
+from napari_metal_trainer.apply.predictor import Predictor
+from napari_metal_trainer.apply.scratch import scratch_folder
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.errors import EngineError, InputError
+from napari_metal_trainer.core.events import Listener
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
+from napari_metal_trainer.data.io.inputs import as_sources, listed
+from napari_metal_trainer.results.models.folder import Model, open_model
+from napari_metal_trainer.supervisor.home import home
+
+ModelLike = Run | str | os.PathLike[str]
+
+
+def predict(
+    model: ModelLike,
+    images: Any,
+    *,
+    out: str | os.PathLike[str],
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    on_event: Listener | None = None,
+    stop: threading.Event | None = None,
+    **options: Any,
+) -> Applied:
+    """Apply a run's model, or any StarDist or N2V folder, to files and folders.
+
+    Writes `out/<stem>.tif`, and for StarDist `out/<stem>.csv`. Finished files are skipped, and a
+    bad one is listed in the answer's `failed`. `overwrite` replaces the results of another model.
+    `scheduler` is the address of a dask cluster. The options are those of `Run.predict`.
+    """
+    opened, chosen = model_and_options(model, options)
+    folder = Path(out).expanduser().absolute()
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Choose a folder for the results.")
+    targets = list_targets(images, folder, chosen)
+    with _working(folder, on_event, stop) as (scratch, listener, stop):
+        job = (opened, targets, chosen, scratch, overwrite, listener, stop)
+        return apply_on_cluster(scheduler, *job) if scheduler else apply_to_files(*job)
+
+
+def predict_image(
+    model: ModelLike,
+    image: Any,
+    *,
+    on_event: Listener | None = None,
+    stop: threading.Event | None = None,
+    **options: Any,
+) -> Array:
+    """`Run.predict`, for any model."""
+    opened, chosen = model_and_options(model, options)
+    scene = only_scene(image, opened, chosen)
+    # Not the system's temporary folder, which may be held in memory.
+    with (
+        _working(home(), on_event, stop) as (scratch, listener, stop),
+        closing(Predictor(opened, chosen, scratch, listener, stop)) as predictor,
+    ):
+        return predict_array(predictor, scene, reporter(listener, scene.stack.name))
+
+
+def only_scene(image: Any, model: Model, options: ApplyOptions) -> Scene:
+    sources = listed(as_sources(image), options.files_are_planes)
+    scenes = open_scenes(sources[0], model, options) if len(sources) == 1 else []
+    if len(scenes) != 1:
+        raise InputError(
+            "These are several images or scenes, which do not make one array. "
+            "Give one at a time, or use predict(model, images, out=folder)."
+        )
+    return scenes[0]
+
+
+def model_and_options(model: ModelLike, values: dict[str, Any]) -> tuple[Model, ApplyOptions]:
+    try:
+        options = ApplyOptions(**values)
+    except ValidationError as error:
+        problems = (f"The option {e['loc'][0]} cannot be used: {e['msg']}." for e in error.errors())
+        raise InputError("\n".join(problems)) from error
+    opened = open_model(model.path if isinstance(model, Run) else model)
+    if opened.network.method == "n2v" and options.threshold:
+        raise InputError("A Noise2Void model has no threshold. Leave it out.")
+    if opened.network.method == "n2v" and options.rescale:
+        raise InputError(
+            "Rescaling would smear the noise that a Noise2Void model has learnt to remove. "
+            "Apply it as it is, or train one on these images."
+        )
+    return opened, options
+
+
+@contextmanager
+def _working(
+    folder: Path, on_event: Listener | None, stop: threading.Event | None
+) -> Iterator[tuple[Path, Listener, threading.Event]]:
+    try:
+        with (
+            stopping_on_interrupt(stop) as stop,
+            showing_progress(on_event) as listener,
+            scratch_folder(folder) as scratch,
+            keep.running(on_fail="pass"),
+        ):
+            yield scratch, listener, stop
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise EngineError(
+                f"The disk is full. Make room for {folder} and go on; finished results are whole."
+            ) from error
+        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise InputError(f"{folder} cannot be written to: {error.strerror}.") from error
+        raise

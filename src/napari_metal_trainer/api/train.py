@@ -1,0 +1,144 @@
+"""Trains and resumes."""
+
+import errno
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from wakepy import keep
+
+from napari_metal_trainer.api.history import remember_run
+from napari_metal_trainer.api.interrupts import stopping_on_interrupt
+from napari_metal_trainer.api.new_run import default_run_path, prepared, refuse_if_taken
+from napari_metal_trainer.api.preflight import preflight
+from napari_metal_trainer.api.progress import showing_progress
+from napari_metal_trainer.api.review import report_at_end
+from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.core.errors import EngineError, InputError
+from napari_metal_trainer.core.events import Ended, Listener, Phase, Planned
+from napari_metal_trainer.core.findings import refuse_errors
+from napari_metal_trainer.core.hardware import Probe
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.settings import Settings
+from napari_metal_trainer.supervisor.journal import Journal, holding
+from napari_metal_trainer.supervisor.machine.hardware import expected_probe, measure_hardware, probe
+from napari_metal_trainer.supervisor.resuming import extend, next_attempt, note_interruption
+from napari_metal_trainer.supervisor.training import TrainingSupervisor
+
+
+def train(
+    settings: Settings,
+    images: Any,
+    labels: Any = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    on_event: Listener | None = None,
+    stop: threading.Event | None = None,
+    prepare_only: bool = False,
+) -> Run:
+    """Train a model in the new folder `out`, and return the finished or stopped run.
+
+    `images` and `labels` are arrays, layers, files, folders or lists of them. `on_event` takes
+    the progress bar's place. Setting `stop`, or Ctrl-C, ends the run with its best model so far.
+    Raises InputError for unusable input, and EngineError if the run fails despite every fallback.
+    """
+    start = time.monotonic()
+    path = default_run_path(settings.method) if out is None else Path(out).expanduser()
+    folder = RunFolder(path.absolute())
+    with (
+        stopping_on_interrupt(stop) as stop,
+        showing_progress(on_event) as listener,
+        _explaining_disk_errors(folder),
+    ):
+        refuse_if_taken(folder.path)
+        listener(Phase(phase="reading"))
+        checked = preflight(settings, images, labels, stop=stop, on_event=listener)
+        refuse_errors(checked.survey.findings)
+        found = expected_probe() if prepare_only else probe(stop=stop)
+        plan = checked.plan(settings, measure_hardware(found, folder.path))
+        refuse_errors(plan.findings)
+        with prepared(folder, settings, checked, plan, listener, stop):
+            remember_run(folder.path)
+            journal = Journal(folder)
+            if prepare_only:
+                listener(Planned(run=folder.path, plan=plan))
+            else:
+                journal.update(seconds=time.monotonic() - start)
+                _carry_out(journal, found, None, listener, stop)
+    return Run(folder.path)
+
+
+def resume(
+    run: Run | str | os.PathLike[str],
+    *,
+    device: str | None = None,
+    more_minutes: float | None = None,
+    on_event: Listener | None = None,
+    stop: threading.Event | None = None,
+) -> Run:
+    """Continue a prepared, interrupted, stopped or failed run from its last good checkpoint.
+
+    `more_minutes` lengthens the run, and is the way to continue a finished one.
+    """
+    run = run if isinstance(run, Run) else Run(run)
+    folder = RunFolder(run.path)
+    with (
+        stopping_on_interrupt(stop) as stop,
+        showing_progress(on_event) as listener,
+        _explaining_disk_errors(folder),
+        holding(folder),
+    ):
+        remember_run(folder.path)
+        journal = Journal(folder)
+        if more_minutes is not None:
+            extend(journal, more_minutes)
+        elif (record := journal.record).status == "finished":
+            listener(Ended(status="finished", message=record.message, scores=record.scores))
+            return run
+        note_interruption(journal)
+        _carry_out(journal, probe(stop=stop), device, listener, stop)
+    return run
+
+
+def _carry_out(
+    journal: Journal, found: Probe, device: str | None, listener: Listener, stop: threading.Event
+) -> None:
+    hardware = measure_hardware(found, journal.folder.path)
+    attempt = next_attempt(journal, hardware, device)
+    journal.update(versions=journal.record.versions | found.versions)
+    listener(Planned(run=journal.folder.path, plan=journal.record.plan))
+    try:
+        with keep.running(on_fail="pass"):
+            ended = TrainingSupervisor(journal, hardware, listener, stop).run(attempt)
+    except OSError as error:
+        with suppress(OSError):
+            journal.discard_unaccepted()
+            journal.update(status="failed", message=_disk_problem(error, journal.folder))
+        raise
+    journal.log(ended)
+    report_at_end(journal.folder)
+    listener(ended)
+    if ended.status == "failed":
+        raise EngineError(f"{ended.message} The run and its log are in {journal.folder.path}.")
+
+
+@contextmanager
+def _explaining_disk_errors(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise EngineError(_disk_problem(error, folder)) from error
+        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise InputError(_disk_problem(error, folder)) from error
+        raise
+
+
+def _disk_problem(error: OSError, folder: RunFolder) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"The disk is full. Make room for {folder.path} and go on; what was saved is whole."
+    return f"{error.filename or folder.path} cannot be used: {error.strerror}."

@@ -1,0 +1,111 @@
+"""Images as a model needs them: its channels, its dimensions and its voxel size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
+from napari_metal_trainer.core.words import count_text, shape_text
+from napari_metal_trainer.data.io.axes import settled
+from napari_metal_trainer.data.io.inputs import open_source
+from napari_metal_trainer.data.io.samples import Sample, samples_of
+from napari_metal_trainer.data.io.sources import Source
+from napari_metal_trainer.data.io.stacks import Stack
+from napari_metal_trainer.data.io.summaries import guess_text
+from napari_metal_trainer.results.models.folder import Model
+
+SAME_SIZE = 1.2
+"""Voxel sizes within this factor count as the same."""
+LARGEST_ZOOM = 10
+
+
+@dataclass(frozen=True)
+class Scene:
+    """An array, or one scene of a file. Its samples are ordered by time point, then by plane."""
+
+    samples: list[Sample]
+    zoom: tuple[float, ...] | None
+    """What brings it to the model's voxel size, if that is known and different."""
+    warnings: tuple[str, ...]
+
+    @property
+    def stack(self) -> Stack:
+        return self.samples[0].stack
+
+
+def open_scenes(source: Source, model: Model, options: ApplyOptions) -> list[Scene]:
+    """Reads metadata only. Raises InputError if the model cannot be applied."""
+    return [_scene(stack, model, options) for stack in open_source(source, 0)]
+
+
+def _scene(stack: Stack, model: Model, options: ApplyOptions) -> Scene:
+    flat = model.network.ndim == 2
+    channels = model.card.source_channels if model.card else model.network.channels
+    thin = channels == 1 and not options.channels and stack.shape[:1] <= stack.shape[-1:]
+    stack = settled(stack, options.axes, stack.shape if thin else None)
+    if not flat and stack.size("Z") == 1:
+        raise InputError(
+            f"The model is for 3D stacks, but {stack.name} has a single plane (its axes were read "
+            f"as {stack.short_axes}). Use a 2D model, or correct the axes."
+        )
+    chosen = options.replace(channels=_channels(stack, model, options))
+    samples = samples_of([stack], chosen, as_planes=flat)
+    # That a third axis counts planes is too likely to be worth a warning.
+    warnings = [guess] if set(stack.guessed) & {*"TC"} and (guess := guess_text(stack)) else []
+    if flat and model.network.method == "stardist" and stack.size("Z") > 1:
+        warnings.append("The model is 2D, so each plane is segmented on its own.")
+    zoom = _zoom(samples[0], model, options)
+    if zoom and not options.rescale:
+        warnings.append(_size_warning(samples[0], model))
+    return Scene(samples, zoom, tuple(warnings))
+
+
+def _channels(stack: Stack, model: Model, options: ApplyOptions) -> tuple[int, ...]:
+    needed, card = model.network.channels, model.card
+    if options.channels is None and card and stack.channels == card.source_channels:
+        return card.channels
+    channels = options.channels or tuple(range(stack.channels))
+    if len(channels) == needed:
+        return channels
+    takes = f"The model takes {count_text(needed, 'channel')}"
+    if options.channels:
+        raise InputError(f"{takes}, not {len(channels)}. Choose {needed}.")
+    advice = "Choose which to use" if stack.channels > needed else "Use another model"
+    raise InputError(
+        f"{takes}, but {stack.name} has {stack.channels} (its axes were read as "
+        f"{stack.short_axes}). {advice}, or correct the axes."
+    )
+
+
+def _zoom(sample: Sample, model: Model, options: ApplyOptions) -> tuple[float, ...] | None:
+    own, trained = sample.voxel_size_um, model.card and model.card.voxel_size_um
+    if not (own and trained):
+        if options.rescale:
+            whose = sample.stack.name if trained else "the model's training images"
+            advice = "Give it, or do" if trained else "Do"
+            raise InputError(f"The voxel size of {whose} is unknown. {advice} not rescale.")
+        return None
+    zoom = np.divide(own, trained)
+    furthest = np.maximum(zoom, 1 / zoom).max()
+    if options.rescale and furthest > LARGEST_ZOOM:
+        raise InputError(
+            f"The voxels of {sample.stack.name} ({_size_text(own)}) are too unlike the model's "
+            f"({_size_text(trained)}) to rescale. Check the voxel size."
+        )
+    return tuple(zoom.tolist()) if furthest > SAME_SIZE else None
+
+
+def _size_warning(sample: Sample, model: Model) -> str:
+    assert sample.voxel_size_um and model.card and model.card.voxel_size_um
+    advice = "Rescale, or nuclei may be split or missed."
+    if model.network.method == "n2v":
+        advice = "Check the result, or train on these images."
+    return (
+        f"The voxels of {sample.stack.name} measure {_size_text(sample.voxel_size_um)}, but the "
+        f"model was trained on {_size_text(model.card.voxel_size_um)}. {advice}"
+    )
+
+
+def _size_text(size: tuple[float, ...]) -> str:
+    return f"{shape_text(float(f'{n:.3g}') for n in size)} µm"

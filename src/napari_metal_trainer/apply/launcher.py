@@ -1,0 +1,97 @@
+"""Chooses the device, layout and tiles, and starts an engine with them."""
+
+import threading
+from collections.abc import Sequence
+from math import prod
+from pathlib import Path
+
+from napari_metal_trainer.apply.session import Session
+from napari_metal_trainer.core.arrays.boxes import round_up
+from napari_metal_trainer.core.arrays.tiling import Tiling
+from napari_metal_trainer.core.base import Shape
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.hardware import CPU, Device
+from napari_metal_trainer.core.jobs.predict import ApplyOptions, PredictJob
+from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.core.run.folder import ENGINE_LOG
+from napari_metal_trainer.core.settings import Layout
+from napari_metal_trainer.planning.speed import best_layout
+from napari_metal_trainer.planning.tiles import TileCost, plan_tiling, refuse_low_limit
+from napari_metal_trainer.results.models.folder import Model
+from napari_metal_trainer.supervisor.home import home
+from napari_metal_trainer.supervisor.machine import hardware
+from napari_metal_trainer.supervisor.policy import Rules
+
+LARGEST_GROWTH = 2
+
+
+class UnusableOptionsError(InputError):
+    """No image would fare better."""
+
+
+class Launcher:
+    def __init__(
+        self, model: Model, options: ApplyOptions, folder: Path, stop: threading.Event
+    ) -> None:
+        self._model, self._options, self._folder = model, options, folder
+        found = hardware.expected_probe() if options.device == "cpu" else hardware.probe(stop=stop)
+        self._hardware = hardware.measure_hardware(found, folder)
+        try:
+            device = self._hardware.device(options.device)
+            self._cost = TileCost(model.network, device, self._layout(device), found.onednn)
+            refuse_low_limit(self._cost, model.network.size_multiple[-2:], options.memory_limit_gb)
+        except InputError as error:
+            raise UnusableOptionsError(str(error)) from error
+        self._tiling = plan_tiling(self._cost, self._hardware, options.memory_limit_gb)
+        self.slab = self._cost.slab
+
+    def tiling_for(self, shape: Sequence[float]) -> Tiling:
+        """With no room to spare, so that a fallback's smaller share makes smaller tiles."""
+        return self._tiling.replace(area=prod(self._tile(shape)))
+
+    def outgrows(self, session: Session, shape: Sequence[float]) -> bool:
+        """Fallback shrinks a session's first tile, which must be like those that are in use."""
+        first = session.first_attempt
+        larger = prod(self._tile(shape)) > LARGEST_GROWTH * prod(first.patch[-2:])
+        return larger and session.attempt == first
+
+    def launch(self, shape: Sequence[float], first_task: int) -> Session:
+        model, options, cost, tile = self._model, self._options, self._cost, self._tile(shape)
+        slab = (self.slab,) * (model.network.ndim == 3)
+        attempt = Attempt(
+            device=cost.device,
+            layout=cost.layout,
+            threads=options.threads or self._hardware.cores,
+            patch=(*slab, *tile),
+        )
+        thresholds = model.thresholds
+        if thresholds and options.threshold:
+            thresholds = thresholds.replace(prob=options.threshold)
+        job = PredictJob(
+            attempt=attempt,
+            network=model.network,
+            weights=model.weights,
+            thresholds=thresholds,
+            folder=self._folder,
+            first_task=first_task,
+        )
+        rules = Rules(
+            cpu_layout=self._layout(CPU),
+            allow_cpu=options.allow_cpu_fallback,
+            smallest_patch=(*slab, *map(min, self._tiling.smallest, tile)),
+            patch_multiple=model.network.size_multiple,
+            tiles=True,
+        )
+        limits = hardware.limits_for(
+            cost.device, self._hardware, options.memory_limit_gb, options.freeze_timeout_s
+        )
+        return Session(job, home() / ENGINE_LOG, rules, limits)
+
+    def _tile(self, shape: Sequence[float]) -> Shape:
+        tile = self._tiling.tile(round_up(shape[-2:], self._tiling.multiple))
+        refuse_low_limit(self._cost, tile, self._options.memory_limit_gb)
+        return tile
+
+    def _layout(self, device: Device) -> Layout:
+        asked = self._options.layout
+        return best_layout(device, self._hardware.onednn)[0] if asked == "auto" else asked

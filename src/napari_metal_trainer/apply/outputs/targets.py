@@ -1,0 +1,141 @@
+"""Where each image's result goes, and whether it is there already."""
+
+import hashlib
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from napari_metal_trainer.apply.measuring.objects import is_our_table
+from napari_metal_trainer.apply.outputs.ome_tiff import read_note
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
+from napari_metal_trainer.core.settings import ReadOptions
+from napari_metal_trainer.data.io.folders import plain_stem
+from napari_metal_trainer.data.io.inputs import as_sources, is_folder_source, listed, open_source
+from napari_metal_trainer.data.io.sources import Source
+from napari_metal_trainer.results.models.folder import Model
+
+MAKER = "napari-metal-trainer result"
+OUTDATED = (
+    "is the result of another model, other options or an earlier version of the image. "
+    "Choose another folder, or overwrite it."
+)
+FOREIGN = (
+    "exists and is not a result of this program. Move it, or choose another folder for the results."
+)
+CHANGES_RESULT = {*ReadOptions.model_fields, "rescale", "threshold"}
+
+
+@dataclass(frozen=True)
+class Target:
+    source: Source
+    image: Path
+
+    @property
+    def path(self) -> Path:
+        """Of the input."""
+        return Path(self.source.data)
+
+    @property
+    def table(self) -> Path:
+        return self.image.with_suffix(".csv")
+
+    def note(self, recipe: str) -> str:
+        """Tells this result from that of another model, other options or a changed input."""
+        entries = sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path]
+        states = {e: e.stat() for e in entries if e.is_file() and e.name != ".DS_Store"}
+        facts: list[object] = [(state.st_size, int(state.st_mtime)) for state in states.values()]
+        if states:  # two specimens can agree in name, size and date
+            facts.append(_middle_of(max(states, key=lambda file: states[file].st_size)))
+        return f"{MAKER} {_digest(recipe, facts, self.source.axes, self.source.voxel_size_um)}"
+
+    def is_finished(self, note: str, with_table: bool, overwrite: bool) -> bool:
+        """Raises InputError if something that must not be replaced is in the way."""
+        found = read_note(self.image) if self.image.exists() else None
+        if found == note and (self.table.is_file() or not with_table):
+            return True
+        if found is not None and not found.startswith(MAKER):
+            raise InputError(f"{self.image} {FOREIGN}")
+        if with_table and self.table.exists() and not is_our_table(self.table):
+            raise InputError(f"{self.table} {FOREIGN}")
+        if found not in (None, note) and not overwrite:
+            raise InputError(f"{self.image} {OUTDATED}")
+        return False
+
+
+def _middle_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(path.stat().st_size // 2)
+        return file.read(2**16)
+
+
+def recipe_of(model: Model, options: ApplyOptions) -> str:
+    weights = hashlib.sha256(model.weights.read_bytes()).hexdigest()
+    chosen = options.model_dump_json(include=CHANGES_RESULT, exclude_defaults=True)
+    return _digest(weights, model.thresholds, model.normalisation, chosen)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
+
+
+def list_targets(images: Any, out: Path, options: ApplyOptions) -> list[Target]:
+    given = as_sources(images)
+    for source in given:
+        if not isinstance(source.data, Path):
+            raise InputError("Give files or folders. For an array or a layer, use Run.predict.")
+        if not source.data.exists():
+            raise InputError(f"{source.data} does not exist. Check the path.")
+        if source.data.is_dir() and _identity(source.data) == _identity(out):
+            raise InputError(f"{out} holds the images. Choose another folder for the results.")
+    distinct: dict[object, Source] = {}
+    for source in (every := listed(given, options.files_are_planes)):
+        distinct.setdefault(_image_of(source), source)
+    sources = list(distinct.values())
+    targets = list(map(Target, sources, (out / f"{stem}.tif" for stem in _stems(sources))))
+    inputs = {_identity(source.data) for source in every}
+    for target in targets:
+        if target.image.exists() and _identity(target.image) in inputs:
+            raise InputError(
+                f"A result would replace the image {target.image}. "
+                "Choose another folder for the results."
+            )
+    return targets
+
+
+def _image_of(source: Source) -> object:
+    """The same for the files of one OME-TIFF, each of which opens all of it."""
+    if source.data.name.lower().endswith((".ome.tif", ".ome.tiff")):
+        with suppress(InputError):  # the job will list it
+            return open_source(source, 0)[0].first_file or source.data
+    return source.data
+
+
+def _identity(path: Path) -> tuple[int, int] | Path:
+    """The same for every link to a file, and however its name is spelt."""
+    state = path.stat() if path.exists() else None
+    return (state.st_dev, state.st_ino) if state and state.st_ino else path.resolve()
+
+
+def _stems(sources: list[Source]) -> list[str]:
+    """Images that share a stem get their extension, or else their folder, into the name."""
+
+    def key(stem: str) -> str:
+        return plain_stem(f"{stem}.x")
+
+    paths = [source.data for source in sources]
+    own = [s.data.name if is_folder_source(s) else s.data.stem for s in sources]
+    stems, names = Counter(map(key, own)), Counter(key(path.name) for path in paths)
+    taken, result = {stem for stem, n in stems.items() if n == 1}, []
+    for path, stem in zip(paths, own, strict=True):
+        if stems[key(stem)] > 1:
+            alone = names[key(path.name)] == 1
+            base = f"{stem}_{path.suffix[1:]}" if alone else f"{path.parent.name}_{stem}"
+            numbered = (base if n == 1 else f"{base}_{n}" for n in count(1))
+            stem = next(name for name in numbered if key(name) not in taken)
+            taken.add(key(stem))
+        result.append(stem)
+    return result

@@ -1,0 +1,73 @@
+"""One supervised engine that answers task after task."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from math import prod
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from napari_metal_trainer.core.events import Event, Listener, Progress, Started
+from napari_metal_trainer.core.jobs.predict import TICKS, Answer, PredictJob, TaskFiles
+from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.supervisor.fallback import run_job
+from napari_metal_trainer.supervisor.policy import Rules
+from napari_metal_trainer.supervisor.watchdog import Limits
+
+POLL_SECONDS = 0.05
+SETTLE_SECONDS = 0.3
+
+
+class Session:
+    """The supervisor has a thread of its own, so the engine starts while the host reads."""
+
+    def __init__(self, job: PredictJob, log: Path, rules: Rules, limits: Limits) -> None:
+        self.first_attempt = self.attempt = job.attempt
+        self._job = job
+        self._next_task = job.first_task
+        self._events: SimpleQueue[Event] = SimpleQueue()
+        self._end = threading.Event()
+        self._pool = ThreadPoolExecutor(1, "engine supervisor")
+        self._running = self._pool.submit(
+            run_job,
+            self._make_job,
+            job.attempt,
+            log,
+            rules=rules,
+            limits=limits,
+            on_event=self._receive,
+            stop=self._end,
+        )
+
+    def wait_for(
+        self, files: TaskFiles, on_event: Listener, report: Callable[[float], None]
+    ) -> Answer:
+        """Raises what the supervisor raises when it gives up. `report` may raise to cancel."""
+        fraction = 0.0
+        while self._next_task <= files.number or not self._events.empty():
+            with suppress(Empty):
+                event = self._events.get(timeout=POLL_SECONDS)
+                if isinstance(event, Progress):
+                    fraction = min(1.0, max(0.0, event.done / TICKS - files.number))
+                else:
+                    on_event(event)
+            if self._running.done() and self._events.empty():
+                self._running.result()
+            report(fraction)
+        return Answer.load(files.answer)
+
+    def close(self) -> None:
+        self._end.set()
+        self._pool.shutdown()
+
+    def _make_job(self, attempt: Attempt) -> PredictJob:
+        share = prod(attempt.patch) / prod(self.first_attempt.patch)
+        return self._job.replace(attempt=attempt, first_task=self._next_task, tile_share=share)
+
+    def _receive(self, event: Event) -> None:
+        if isinstance(event, Started):
+            self.attempt = event.attempt
+        if isinstance(event, Progress) and event.done == event.total:
+            self._next_task = event.done // TICKS
+        self._events.put(event)

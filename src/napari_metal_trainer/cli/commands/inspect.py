@@ -1,0 +1,62 @@
+"""Show how a file or folder is read: its sizes, voxel size and scenes."""
+
+import argparse
+import json
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from napari_metal_trainer.data.io.samples import Sample
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="an image file, or a folder of them")
+    parser.add_argument("--axes", help="the order of the axes, such as ZCYX, if they are misread")
+    parser.add_argument(
+        "--files-are-planes", action="store_true", help="read a folder as the planes of one stack"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    from napari_metal_trainer.core.settings import ReadOptions
+    from napari_metal_trainer.data.io.samples import open_samples
+
+    options = ReadOptions(axes=args.axes, files_are_planes=args.files_are_planes)
+    scenes: dict[object, Sample] = {}
+    for sample in open_samples(args.path, options):
+        scenes.setdefault(sample.stack, sample)
+    if args.json:
+        described = [_described(sample) for sample in scenes.values()]
+        print(json.dumps({**described[0], "scenes": described}))
+    else:
+        print("\n".join(map(_text, scenes.values())))
+    return 0
+
+
+def _described(sample: "Sample") -> dict[str, Any]:
+    stack = sample.stack
+    return {
+        "name": stack.name,
+        "sizes": {a: stack.channels if a == "C" else stack.size(a) for a in "TCZYX"},
+        "voxel_size_um": {
+            a.lower(): stack.step_um(a) if a in stack.spatial_axes else None for a in "ZYX"
+        },
+        "axes": stack.short_axes,
+        "guessed_axes": stack.guessed,
+        "dtype": sample.dtype.name,
+        "channel_names": stack.channel_names,
+    }
+
+
+def _text(sample: "Sample") -> str:
+    from napari_metal_trainer.data.io.summaries import guess_text, image_summary
+
+    stack = sample.stack
+    lines = [
+        stack.name,
+        image_summary([sample]) + ("" if sample.voxel_size_um else ", voxel size unknown"),
+        f"{stack.size('Y')} × {stack.size('X')} pixels, {sample.dtype}, axes {stack.short_axes}",
+        ", ".join(f"channel {c}: {name}" for c, name in enumerate(stack.channel_names)),
+        guess_text(stack),
+    ]
+    return "\n  ".join(filter(None, lines))

@@ -1,0 +1,1 @@
+"""Boxes, tiles and matches of arrays, in memory and on disk."""

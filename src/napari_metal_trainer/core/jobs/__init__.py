@@ -1,0 +1,1 @@
+"""What the supervisor asks of the engine, and the engine's answers."""

@@ -1,0 +1,96 @@
+"""Applying a model. One engine serves image after image, which the host lays out in a folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from napari_metal_trainer.core.arrays.tiling import Tiling
+from napari_metal_trainer.core.base import Frozen, Shape
+from napari_metal_trainer.core.jobs.training import Job
+from napari_metal_trainer.core.model.networks import AnyNetwork
+from napari_metal_trainer.core.model.normalisation import Scaling
+from napari_metal_trainer.core.run.scores import Thresholds
+from napari_metal_trainer.core.settings import DeviceChoice, Layout, ReadOptions
+
+TICKS = 1000
+"""The engine's progress through task n runs from n * TICKS to (n + 1) * TICKS."""
+
+
+class ApplyOptions(ReadOptions):
+    """What the user asks for."""
+
+    rescale: bool = False
+    """Resample each image to the voxel size that the model was trained on."""
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """StarDist's probability threshold, in place of the model's own."""
+    device: DeviceChoice = "auto"
+    layout: Layout | Literal["auto"] = "auto"
+    allow_cpu_fallback: bool = True
+    memory_limit_gb: PositiveFloat | None = None
+    freeze_timeout_s: PositiveFloat = 30.0
+    threads: Annotated[int, Field(gt=0, le=1024)] | None = None
+
+
+class PredictJob(Job):
+    """Works through the tasks from `first_task` on, and waits for more until it is ended."""
+
+    kind: str = "predict"
+    network: AnyNetwork
+    weights: Path
+    thresholds: Thresholds | None
+    folder: Path
+    first_task: int
+    tile_share: float = 1.0
+    """How much of a task's tile area is left after fallbacks."""
+
+
+class Task(Frozen):
+    """One 2D image or 3D stack."""
+
+    scaling: Scaling
+    tiling: Tiling
+    slab: int
+    """How many planes of a stack go through the network at a time."""
+    shape: Shape
+    """Of the result."""
+    zoom: tuple[float, ...] | None = None
+    """By how much the image was resampled from that shape."""
+
+
+class Answer(Frozen):
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class TaskFiles:
+    """`task` and `answer` are written last, by the host and by the engine."""
+
+    folder: Path
+    number: int
+
+    @property
+    def task(self) -> Path:
+        return self.folder / f"{self.number}_task.json"
+
+    @property
+    def image(self) -> Path:
+        return self.folder / f"{self.number}_image.npy"
+
+    @property
+    def candidates(self) -> Path:
+        return self.folder / f"{self.number}_candidates"
+
+    @property
+    def result(self) -> Path:
+        return self.folder / f"{self.number}_result.npy"
+
+    @property
+    def probabilities(self) -> Path:
+        """Of the objects 1..n."""
+        return self.folder / f"{self.number}_probabilities.npy"
+
+    @property
+    def answer(self) -> Path:
+        return self.folder / f"{self.number}_answer.json"

@@ -1,0 +1,71 @@
+"""What the supervisor asks of the engine. `kind` names a module of `engine.jobs`."""
+
+from pathlib import Path
+from typing import Literal
+
+from napari_metal_trainer.core.base import Frozen
+from napari_metal_trainer.core.plan import Attempt, Plan
+from napari_metal_trainer.core.run.scores import Scores
+from napari_metal_trainer.core.settings import Layout
+
+# The files of a job folder. The supervisor creates the last two to ask for something.
+JOB_FILE = "job.json"
+STOP_FILE = "stop"
+PAUSE_FILE = "pause"
+
+
+class Job(Frozen):
+    kind: str
+    attempt: Attempt
+
+
+class ProbeJob(Job):
+    """Answered with a `Probe`."""
+
+    kind: str = "probe"
+
+
+class TrialJob(Job):
+    """Answered with a `Trial` of the attempt's device and layout."""
+
+    kind: str = "trial"
+    run: Path
+    plan: Plan
+    cpu_layouts: tuple[Layout, ...]
+    """The rivals to time."""
+
+
+class Trial(Frozen):
+    loss_error: float
+    gradient_error: float
+    """Relative to the native network on the CPU."""
+    convolutions: int
+    on_gpu: int
+    step_seconds: float
+    cpu_step_seconds: dict[Layout, float]
+
+    @property
+    def agrees(self) -> bool:
+        # GPUs round differently (TF32 keeps 10 bits); a missing ReLU is off by far more.
+        return self.loss_error < 0.01 and self.gradient_error < 0.05
+
+
+class TrainJob(Job):
+    """Answered with a `TrainResult`."""
+
+    kind: str = "train"
+    run: Path
+    plan: Plan
+    checkpoint: str | None = None
+    seconds: float | None = None
+    """What is left of a time budget when the process starts."""
+    fraction: float | None = None
+    """Where to pick up the schedule, if the budget grew since the checkpoint."""
+    stop_early: bool = False
+    finish_only: bool = False
+
+
+class TrainResult(Frozen):
+    outcome: Literal["finished", "stopped", "paused"]
+    scores: Scores | None = None
+    """None if no model was written."""

@@ -1,0 +1,1 @@
+"""What describes a model: its network, its normalisation and its card."""

@@ -1,0 +1,27 @@
+"""Our one file in an otherwise ordinary StarDist or N2V model folder."""
+
+from pathlib import Path
+
+from napari_metal_trainer.core.base import Frozen
+from napari_metal_trainer.core.model.normalisation import Normalisation
+
+CARD_FILE = "metal_trainer.json"
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "weights_best.h5"
+THRESHOLDS_FILE = "thresholds.json"
+
+
+class ModelCard(Frozen):
+    format: int = 1
+    normalisation: Normalisation
+    channels: tuple[int, ...]
+    source_channels: int
+    """`channels` picks from images with this many."""
+    voxel_size_um: tuple[float, ...] | None = None
+    large_extent: tuple[float, ...] | None = None
+    """The size of a large training object, in voxels."""
+
+    @classmethod
+    def of(cls, model: Path) -> "ModelCard | None":
+        """None for anybody else's folder."""
+        return cls.load(model / CARD_FILE) if (model / CARD_FILE).is_file() else None

@@ -1,0 +1,75 @@
+"""The staged data of a run: what the host writes to `data/` and the engine reads."""
+
+from typing import Literal
+
+from napari_metal_trainer.core.base import Frozen, Shape
+from napari_metal_trainer.core.model.normalisation import Normalisation, Scaling
+
+UNLABELLED = -1
+
+
+class DataFacts(Frozen):
+    """All that the planner knows about the data."""
+
+    ndim: Literal[2, 3]
+    channels: int
+    training_shapes: tuple[Shape, ...]
+    held_out_shapes: tuple[Shape, ...]
+    staged_bytes: int
+    voxel_size_um: tuple[float, ...] | None = None
+    training_objects: int = 0
+    held_out_objects: int = 0
+    median_extent: tuple[float, ...] | None = None
+    """The median size of an object's bounding box, in voxels."""
+    large_extent: tuple[float, ...] | None = None
+    """The 95th percentile of the same."""
+
+
+class SampleInfo(Frozen):
+    """One image or stack: a file, or one scene, time point or plane of it."""
+
+    name: str
+    source: int
+    """Its position among the images given, once folders are listed."""
+    shape: Shape
+    path: str | None = None
+    scene: int | None = None
+    time: int | None = None
+    plane: int | None = None
+
+
+class Block(Frozen):
+    """A box of one sample, staged as `.npy` files.
+
+    The image is normalised float32 with channels last. The labels are int32: 0 for background,
+    1..n for objects, UNLABELLED for whatever must count in neither loss nor score.
+    """
+
+    role: Literal["training", "held_out"]
+    sample: int
+    origin: Shape
+    shape: Shape
+    scaling: Scaling
+    image: str
+    labels: str | None = None
+
+
+class Dataset(Frozen):
+    """`data/dataset.json`. It has at least one block of each role, the most telling first."""
+
+    facts: DataFacts
+    normalisation: Normalisation
+    samples: tuple[SampleInfo, ...]
+    blocks: tuple[Block, ...]
+    channels: tuple[int, ...]
+    """Which of the images' channels were staged."""
+    source_channels: int
+    """How many channels the images have."""
+
+    @property
+    def training(self) -> tuple[Block, ...]:
+        return tuple(block for block in self.blocks if block.role == "training")
+
+    @property
+    def held_out(self) -> tuple[Block, ...]:
+        return tuple(block for block in self.blocks if block.role == "held_out")

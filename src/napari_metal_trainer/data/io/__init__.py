@@ -1,0 +1,1 @@
+"""Files, arrays and layers as lazy stacks with axes and a voxel size."""

@@ -1,0 +1,122 @@
+"""Whatever a caller gives as images or labels, to a flat list of opened stacks."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.words import shape_text
+from napari_metal_trainer.data.io.axes import UNKNOWN, axes_from_names, with_axes
+from napari_metal_trainer.data.io.folders import is_folder, list_image_files
+from napari_metal_trainer.data.io.formats.readers import open_file, open_planes
+from napari_metal_trainer.data.io.layer_sources import source_from_layer
+from napari_metal_trainer.data.io.sources import Source, is_layer
+from napari_metal_trainer.data.io.stacks import Stack, in_micrometres
+
+
+def as_sources(given: Any) -> list[Source]:
+    """One Source per item given; a path among them is absolute."""
+    items = given if isinstance(given, list | tuple) else [given]
+    if given is None or not len(items):
+        raise InputError("No images were given.")
+    return [_as_source(item) for item in items]
+
+
+def _as_source(item: Any) -> Source:
+    source = item if isinstance(item, Source) else Source(item)
+    if is_layer(source.data):
+        given = {k: v for k, v in vars(source).items() if k != "data" and _is_set(v)}
+        return replace(source_from_layer(source.data), **given)
+    if isinstance(source.data, str | os.PathLike):
+        return replace(source, data=Path(source.data).expanduser().absolute())
+    if not all(hasattr(source.data, name) for name in ("shape", "dtype", "__getitem__")):
+        raise InputError(
+            f"A {type(source.data).__name__} cannot be read as an image. "
+            "Give an array, a file, a folder or a layer, or a list of those."
+        )
+    return source
+
+
+def _is_set(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or bool(value)
+
+
+def is_folder_source(source: Source) -> bool:
+    return isinstance(source.data, Path) and is_folder(source.data)
+
+
+def listed(sources: list[Source], files_are_planes: bool) -> list[Source]:
+    """Each folder replaced by its files, unless they are the planes of one stack."""
+    result = []
+    for source in sources:
+        if is_folder_source(source) and not files_are_planes:
+            result += [replace(source, data=f, name=None) for f in list_image_files(source.data)]
+        else:
+            result.append(source)
+    return result
+
+
+def open_source(source: Source, position: int, kind: str = "Image") -> list[Stack]:
+    """Its scenes, with what the source says in place of what the metadata does."""
+    if is_folder_source(source):
+        stacks = [open_planes(source.data, list_image_files(source.data))]
+    elif isinstance(source.data, Path):
+        stacks = open_file(source.data)
+    else:
+        stacks = [_array_stack(source, f"{kind} {position + 1}")]
+    return [_described(stack, source, position) for stack in stacks]
+
+
+def _array_stack(source: Source, name: str) -> Stack:
+    data = source.data
+    dims = getattr(data, "dims", None)
+    axes = axes_from_names(dims) if isinstance(dims, tuple) else UNKNOWN * len(data.shape)
+    if source.rgb:
+        axes = axes[:-1].replace("C", UNKNOWN) + "C"
+    spacing = (
+        tuple(_coordinate_step(data, dim) for dim in dims) if isinstance(dims, tuple) else None
+    )
+    return Stack(data, axes, name, spacing_um=spacing, alpha=source.rgb and data.shape[-1] == 4)
+
+
+def _coordinate_step(data: Any, dim: str) -> float | None:
+    """From an xarray coordinate that states its unit."""
+    if dim not in getattr(data, "coords", ()) or data.sizes[dim] < 2:
+        return None
+    unit = data[dim].attrs.get("units")
+    return in_micrometres(abs(float(data[dim][1] - data[dim][0])), unit) if unit else None
+
+
+def _described(stack: Stack, source: Source, position: int) -> Stack:
+    scene = "" if stack.scene is None else f", scene {stack.scene + 1}"
+    stack = replace(
+        stack,
+        name=source.name + scene if source.name else stack.name,
+        source=position,
+        spacing_um=source.spacing_um or stack.spacing_um,
+        voxel_size_um=source.voxel_size_um,
+        more_channels=source.more_channels,
+        offset=source.offset,
+        to_world=source.to_world,
+    )
+    _check(stack)
+    if source.axes:
+        stack = with_axes(stack, source.axes)
+    return replace(stack, channel_names=source.channel_names or stack.channel_names)
+
+
+def _check(stack: Stack) -> None:
+    if np.dtype(stack.data.dtype).kind not in "buif":
+        raise InputError(f"{stack.name} holds {stack.data.dtype} values, not intensities.")
+    for other in stack.more_channels:
+        if tuple(other.shape) != stack.shape:
+            raise InputError(
+                f"The channels of {stack.name} differ in size: {shape_text(stack.shape)} and "
+                f"{shape_text(other.shape)}. Choose channels of the same image."
+            )
+    size = stack.voxel_size_um
+    if size is not None and not (len(size) in (2, 3) and all(0 < n < np.inf for n in size)):
+        raise InputError(f"The voxel size of {stack.name} must be 2 or 3 positive numbers.")

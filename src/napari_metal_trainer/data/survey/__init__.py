@@ -1,0 +1,1 @@
+"""Pairs, checks, splits and stages the data of a training."""

@@ -1,0 +1,101 @@
+"""A survey's blocks, written as the `.npy` files that the engine reads."""
+
+import shutil
+import threading
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.events import Listener, ignore
+from napari_metal_trainer.core.findings import refuse_errors
+from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling, Standardised
+from napari_metal_trainer.core.run.dataset import Block, Dataset
+from napari_metal_trainer.core.run.folder import DATASET_FILE
+from napari_metal_trainer.core.words import size_text
+from napari_metal_trainer.data.intensities import EXACT_VOXELS, percentile_scaling, scaling_of
+from napari_metal_trainer.data.io.samples import Sample
+from napari_metal_trainer.data.survey.pieces import Piece
+from napari_metal_trainer.data.survey.survey import Survey
+from napari_metal_trainer.data.survey.tile_order import Pace
+from napari_metal_trainer.data.survey.unlabelled import standardisation
+
+Role = Literal["training", "held_out"]
+
+
+def stage(
+    survey: Survey,
+    folder: Path,
+    *,
+    stop: threading.Event | None = None,
+    on_event: Listener = ignore,
+    normalisation: Percentiles | Standardised | None = None,
+) -> Dataset:
+    """Write the blocks, then dataset.json. `normalisation` is that of a model to fine-tune."""
+    refuse_errors(survey.findings)
+    assert survey.facts and survey.split
+    pace, samples, parts = Pace(stop, on_event), survey.opened, survey.split
+    if normalisation is None:
+        labelled = survey.facts.training_objects
+        normalisation = (
+            Percentiles() if labelled else standardisation(parts.training, samples, pace)
+        )
+    _make_room(folder, survey.facts.staged_bytes)
+    pieces: list[tuple[Role, Piece]] = [("training", piece) for piece in parts.training]
+    pieces += [("held_out", piece) for piece in parts.held_out]
+    scalings: dict[int, Scaling] = {}
+    blocks = []
+    for number, (role, piece) in enumerate(pieces):
+        sample = samples[piece.sample]
+        pace.report(number, len(pieces), f"Preparing {sample.info.name}")
+        image = sample.read(piece.box.slices)
+        if piece.sample not in scalings:
+            scalings[piece.sample] = _scaling(sample, image, normalisation)
+        blocks.append(_write(folder, number, role, piece, image, scalings[piece.sample]))
+    dataset = Dataset(
+        facts=survey.facts,
+        normalisation=normalisation,
+        samples=survey.samples,
+        blocks=tuple(blocks),
+        channels=samples[0].channels,
+        source_channels=samples[0].source_channels,
+    )
+    dataset.save(folder / DATASET_FILE)
+    return dataset
+
+
+def _make_room(folder: Path, needed: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise InputError(
+            f"The training data needs {size_text(needed)}, but the disk of {folder} has only "
+            f"{size_text(free)} free. Make room, or save the run on another disk."
+        )
+
+
+def _scaling(sample: Sample, image: Array, normalisation: Percentiles | Standardised) -> Scaling:
+    if isinstance(normalisation, Standardised):
+        return Scaling(offset=normalisation.offset, scale=normalisation.scale)
+    if image.shape[:-1] == sample.shape and image[..., 0].size <= EXACT_VOXELS:
+        return scaling_of(image, normalisation)  # the same, without reading it again
+    return percentile_scaling(sample, normalisation)
+
+
+def _write(
+    folder: Path, number: int, role: Role, piece: Piece, image: Array, scaling: Scaling
+) -> Block:
+    image_file, labels_file = f"{number:04d}_image.npy", f"{number:04d}_labels.npy"
+    np.save(folder / image_file, scaling.apply(image))
+    if (labels := piece.labels) is not None:
+        np.save(folder / labels_file, labels)
+    return Block(
+        role=role,
+        sample=piece.sample,
+        origin=piece.box.start,
+        shape=piece.box.shape,
+        scaling=scaling,
+        image=image_file,
+        labels=None if labels is None else labels_file,
+    )

@@ -1,0 +1,190 @@
+"""All the reading and checking that precedes a run. Nothing is written."""
+
+import threading
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from napari_metal_trainer.core.events import Listener, ignore
+from napari_metal_trainer.core.findings import Finding
+from napari_metal_trainer.core.run.dataset import DataFacts, Dataset, SampleInfo
+from napari_metal_trainer.core.settings import N2VSettings, ReadOptions, Settings, StarDistSettings
+from napari_metal_trainer.core.words import count_text
+from napari_metal_trainer.data.io.axes import settled
+from napari_metal_trainer.data.io.inputs import as_sources, open_source
+from napari_metal_trainer.data.io.samples import Sample, open_samples, samples_of
+from napari_metal_trainer.data.io.stacks import Stack
+from napari_metal_trainer.data.io.summaries import guess_text, image_summary
+from napari_metal_trainer.data.notes import Notes
+from napari_metal_trainer.data.survey.alignment import Overlay, overlay
+from napari_metal_trainer.data.survey.checks.images import ImageChecks, check_metadata
+from napari_metal_trainer.data.survey.checks.labels import report_amount
+from napari_metal_trainer.data.survey.labelled import AnnotatedReader
+from napari_metal_trainer.data.survey.pairing import pair_up
+from napari_metal_trainer.data.survey.split import Split, earlier_held_out, split
+from napari_metal_trainer.data.survey.tile_order import Pace
+from napari_metal_trainer.data.survey.unlabelled import sample_blocks
+
+_READING_FIELDS = (
+    *ReadOptions.model_fields,
+    *("method", "regions", "split_binary_masks", "as_planes", "seed", "struct_axis"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    facts: DataFacts | None
+    """None if there is an error among the findings."""
+    findings: tuple[Finding, ...]
+    opened: tuple[Sample, ...] = field(repr=False)
+    split: Split | None = field(repr=False)
+
+    @property
+    def samples(self) -> tuple[SampleInfo, ...]:
+        return tuple(sample.info for sample in self.opened)
+
+    @property
+    def image_summary(self) -> str:
+        return image_summary(self.opened)
+
+    @property
+    def label_summary(self) -> str:
+        if self.facts is None or not self.facts.training_objects:
+            return ""
+        training = count_text(self.facts.training_objects, "nucleus", "nuclei")
+        return f"{training} to learn from, {self.facts.held_out_objects:,} held out"
+
+    @property
+    def axes(self) -> str:
+        """How the first image was read, in the form that `settings.axes` takes."""
+        return self.opened[0].stack.short_axes if self.opened else ""
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """One for each channel of the first image, chosen or not."""
+        if not self.opened:
+            return ()
+        stack = self.opened[0].stack
+        if len(stack.channel_names) == stack.channels:
+            return stack.channel_names
+        return tuple(f"Channel {c}" for c in range(stack.channels))
+
+
+def reading_key(settings: Settings) -> Hashable:
+    """Equal for settings that give the same survey of the same data."""
+    return tuple(getattr(settings, name, None) for name in _READING_FIELDS)
+
+
+def survey(
+    settings: Settings,
+    images: Any,
+    labels: Any = None,
+    *,
+    previous: Dataset | None = None,
+    stop: threading.Event | None = None,
+    on_event: Listener = ignore,
+) -> Survey:
+    """Check and split the data. What `previous` held out stays out of training."""
+    notes, pace = Notes(), Pace(stop, on_event)
+    pace.check()
+    if isinstance(settings, N2VSettings):
+        samples, parts = _survey_noisy(settings, images, previous, pace, notes)
+    else:
+        samples, parts = _survey_labelled(settings, images, labels, previous, pace, notes)
+    for stack in {sample.stack: None for sample in samples}:
+        if guess := guess_text(stack):
+            notes.add("note", "guessed_axes", guess, about=stack.name)
+    parts = None if notes.has_errors else parts
+    facts = _facts(samples, parts) if parts else None
+    return Survey(facts, notes.findings(), tuple(samples), parts)
+
+
+def _survey_noisy(
+    settings: N2VSettings, images: Any, previous: Dataset | None, pace: Pace, notes: Notes
+) -> tuple[list[Sample], Split | None]:
+    samples = open_samples(images, settings, as_planes=settings.as_planes)
+    check_metadata(samples, notes)
+    if notes.has_errors:
+        return samples, None
+    infos = [sample.info for sample in samples]
+    earlier, checks = earlier_held_out(previous, infos), ImageChecks(samples, notes)
+    pieces = sample_blocks(settings, checks, earlier, pace, notes)
+    checks.report()
+    parts = split(pieces, infos, settings.seed, earlier)
+    if parts is None and not notes.has_errors:
+        message = "Nothing is left to learn from beside the held-out data. Add more images."
+        notes.add("error", "too_little_data", message)
+    return samples, parts
+
+
+def _survey_labelled(
+    settings: StarDistSettings,
+    images: Any,
+    labels: Any,
+    previous: Dataset | None,
+    pace: Pace,
+    notes: Notes,
+) -> tuple[list[Sample], Split | None]:
+    if labels is None:
+        notes.add(
+            "error", "no_labels", "StarDist learns from labelled nuclei. Give the labels too."
+        )
+        return open_samples(images, settings), None
+    overlays = _overlays(settings, images, labels, pace, notes)
+    samples = samples_of(overlays, settings, as_planes=False)
+    if samples:
+        check_metadata(samples, notes)
+    if notes.has_errors:
+        return samples, None
+    placed = [o for stack, o in overlays.items() if o for _ in range(stack.size("T"))]
+    infos = [sample.info for sample in samples]
+    earlier, checks = earlier_held_out(previous, infos), ImageChecks(samples, notes)
+    reader = AnnotatedReader(settings, samples, placed, checks, notes)
+    pieces = reader.read(earlier, pace)
+    checks.report()
+    if notes.has_errors:
+        return samples, None
+    parts = split(pieces, infos, settings.seed, earlier)
+    report_amount(parts, sum(len(piece.objects) for piece in pieces), reader.cut, notes)
+    return samples, parts
+
+
+def _overlays(
+    settings: StarDistSettings, images: Any, labels: Any, pace: Pace, notes: Notes
+) -> dict[Stack, Overlay | None]:
+    overlays: dict[Stack, Overlay | None] = {}
+    pairs = pair_up(as_sources(images), as_sources(labels), settings.files_are_planes, notes)
+    for position, image, mask in pairs:
+        pace.check()
+        scenes, masks = open_source(image, position), open_source(mask, position, "Labels")
+        if len(scenes) != len(masks):
+            message = (
+                f"{scenes[0].path or scenes[0].name} has {count_text(len(scenes), 'scene')}, but "
+                f"its labels have {len(masks)}. Save each labelled scene as a file of its own."
+            )
+            notes.add("error", "scene_mismatch", message, about=scenes[0].name)
+        for scene, labelled in zip(scenes, masks, strict=False):
+            stack = settled(scene, settings.axes, labelled.shape)
+            overlays[stack] = overlay(stack, labelled, mask.axes is not None, notes)
+    return overlays
+
+
+def _facts(samples: Sequence[Sample], parts: Split) -> DataFacts:
+    pieces, channels = parts.training + parts.held_out, len(samples[0].channels)
+    extents = [box.shape for piece in parts.training for box in piece.objects]
+    median, large = np.percentile(extents, (50, 95), axis=0).tolist() if extents else (None, None)
+    sizes = [size for piece in pieces if (size := samples[piece.sample].voxel_size_um)]
+    return DataFacts(
+        ndim=3 if samples[0].ndim == 3 else 2,
+        channels=channels,
+        training_shapes=tuple(piece.box.shape for piece in parts.training),
+        held_out_shapes=tuple(piece.box.shape for piece in parts.held_out),
+        staged_bytes=4 * (channels + bool(extents)) * sum(piece.box.size for piece in pieces),
+        voxel_size_um=np.median(sizes, axis=0).tolist() if sizes else None,
+        training_objects=len(extents),
+        held_out_objects=sum(len(piece.objects) for piece in parts.held_out),
+        median_extent=median,
+        large_extent=large,
+    )

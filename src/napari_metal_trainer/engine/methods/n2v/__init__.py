@@ -1,0 +1,1 @@
+"""Noise2Void's blind spots and loss."""

@@ -1,0 +1,1 @@
+"""StarDist's targets, loss, suppression and scoring."""

@@ -1,0 +1,207 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from statistics import fmean
+
+from napari_metal_trainer.core.events import Checkpoint, Flattened, Placement, Step, Validation
+from napari_metal_trainer.core.jobs.training import TrainJob, TrainResult
+from napari_metal_trainer.engine.backends.tensorflow.devices import counting_convolutions
+from napari_metal_trainer.engine.backends.tensorflow.optimiser import Batch
+from napari_metal_trainer.engine.channel import Channel
+from napari_metal_trainer.engine.health import LossGuard, require_finite
+from napari_metal_trainer.engine.training.batches import held_out_batches, training_batches
+from napari_metal_trainer.engine.training.checkpoints import Position, Snapshot
+from napari_metal_trainer.engine.training.held_out import HeldOut
+from napari_metal_trainer.engine.training.learner import Learner
+from napari_metal_trainer.engine.training.plateau import Plateau
+from napari_metal_trainer.engine.training.schedule import (
+    Schedule,
+    StepSchedule,
+    TimeSchedule,
+    learning_rate_factor,
+)
+
+CHECKPOINT_SECONDS = 10.0
+FINISHING_SECONDS = 2.0  # beside the last held-out loss and predictions, which are timed
+SHORTEST_TRAINING_SECONDS = 10.0
+# Later steps are reported as means, or a night's run would log millions of lines.
+STEPS_REPORTED_SINGLY = 2000
+REPORT_SECONDS = 0.25
+
+
+class Training:
+    _position: Position
+
+    def __init__(self, job: TrainJob, learner: Learner, channel: Channel, device: str) -> None:
+        self._job = job
+        self._learner = learner
+        self._channel = channel
+        self._device = device
+        self._held_out = HeldOut(learner, channel)
+        self._restore()
+        self._guard = LossGuard(self._position.first_loss)
+        self._schedule = self._make_schedule()
+        self._position = self._position.replace(
+            fraction=self._schedule.fraction(self._position.step)
+        )
+        self._plateau = Plateau(self._position.step) if job.stop_early else None
+        self._unreported: list[tuple[float, float]] = []
+        self._reported = self._validated = self._saved = time.monotonic()
+        self._validation_took = self._loss_took = 0.0
+        self._validated_step = self._position.best_step
+
+    def run(self) -> TrainResult:
+        if not self._job.finish_only and self._position.fraction < 1:
+            self._train()
+            if self._channel.pause_requested and not self._channel.stop_requested:
+                self._save()
+                return TrainResult(outcome="paused")
+        if not self._position.step:
+            return TrainResult(outcome="stopped")
+        return self._finish()
+
+    def _restore(self) -> None:
+        learner = self._learner
+        if self._job.checkpoint is None:
+            learner.set_starting_weights()
+            self._position, self._best_weights = Position(), learner.model.get_weights()
+            return
+        snapshot = Snapshot.load(learner.folder.checkpoints / self._job.checkpoint)
+        learner.model.set_weights(snapshot.weights)
+        learner.optimiser.set_moments(snapshot.moments)
+        self._position, self._best_weights = snapshot.position, snapshot.best_weights
+        if self._job.fraction is not None:
+            self._position = self._position.replace(fraction=self._job.fraction)
+
+    def _make_schedule(self) -> Schedule:
+        plan, position = self._job.plan, self._position
+        if plan.steps is not None:
+            return StepSchedule(plan.steps, position.step)
+        assert plan.minutes is not None and self._job.seconds is not None
+        seconds = self._job.seconds - self._channel.age - FINISHING_SECONDS
+        # However long starting took, a short budget still trains.
+        shortest = min(SHORTEST_TRAINING_SECONDS, 60 * plan.minutes * (1 - position.fraction))
+        return TimeSchedule(seconds, shortest, position.fraction)
+
+    def _train(self) -> None:
+        learner = self._learner
+        batches = training_batches(
+            learner.method, learner.plan, learner.attempt.patch, self._position.step + 1
+        )
+        if self._interrupted:
+            return
+        self._first_step(batches)
+        while self._position.fraction < 1 and not self._interrupted:
+            self._keep_house()
+            self._step(next(batches))
+
+    @property
+    def _interrupted(self) -> bool:
+        return self._channel.stop_requested or self._channel.pause_requested
+
+    def _first_step(self, batches: Iterator[Batch]) -> None:
+        with counting_convolutions(self._device) as count:
+            self._step(next(batches))
+        name = self._learner.attempt.device.name
+        self._channel.send(Placement(device=name, convolutions=count.total, on_gpu=count.on_gpu))
+        self._channel.phase("step")
+        self._schedule.begin(self._position.step)
+        self._validated = time.monotonic()
+        # An early checkpoint, so that even a run that fails at once has a model to keep.
+        self._saved = self._validated - max(0.0, CHECKPOINT_SECONDS - 2)
+
+    def _step(self, batch: Batch) -> None:
+        learner, position = self._learner, self._position
+        rate = learner.plan.learning_rate * learner.attempt.learning_rate_factor
+        rate *= learning_rate_factor(position.fraction)
+        step, start = position.step + 1, time.perf_counter()
+        loss, gradient_norm = learner.optimiser.step(batch, step, rate)
+        self._guard.check(loss, gradient_norm)
+        self._unreported.append((loss, time.perf_counter() - start))
+        self._position = position.replace(
+            step=step, fraction=self._schedule.fraction(step), first_loss=self._guard.first_loss
+        )
+        if step <= STEPS_REPORTED_SINGLY or time.monotonic() - self._reported > REPORT_SECONDS:
+            self._report()
+
+    def _report(self) -> None:
+        if not self._unreported:
+            return
+        loss, seconds = map(fmean, zip(*self._unreported, strict=True))
+        step, fraction = self._position.step, self._position.fraction
+        finishing = FINISHING_SECONDS + self._loss_took + self._held_out.prediction_seconds
+        left = self._schedule.seconds_left(step, seconds) + finishing
+        self._channel.send(
+            Step(step=step, loss=loss, fraction=fraction, seconds=seconds, seconds_left=left)
+        )
+        self._unreported.clear()
+        self._reported = time.monotonic()
+
+    def _keep_house(self) -> None:
+        step, start = self._position.step, time.monotonic()
+        if self._schedule.validation_due(step, start - self._validated, self._validation_took):
+            first = "_batches" not in vars(self)
+            self._validate()
+            self._loss_took = time.monotonic() - start
+            self._end_early_if_flat()
+            self._held_out.preview(step)
+            self._validated = time.monotonic()
+            # The first one also traces, and says little about the others.
+            self._validation_took = (self._validated - start) / (4 if first else 1)
+            self._channel.phase("step")
+        if time.monotonic() - self._saved > CHECKPOINT_SECONDS and self._guard.calm:
+            self._save()
+
+    def _end_early_if_flat(self) -> None:
+        step, best_step = self._position.step, self._position.best_step
+        if self._plateau and self._plateau.reached(step, best=step == best_step):
+            self._plateau = None
+            if isinstance(self._schedule, TimeSchedule) and self._schedule.cut_short(step):
+                self._channel.send(Flattened(step=step, best_step=best_step))
+
+    @cached_property
+    def _batches(self) -> list[Batch]:
+        learner = self._learner
+        return held_out_batches(learner.method, learner.plan, learner.attempt.patch)
+
+    def _validate(self) -> None:
+        self._report()
+        self._channel.phase("validation")
+        learner, position = self._learner, self._position
+        loss = fmean(map(learner.optimiser.evaluate, self._batches))
+        require_finite([loss], "the held-out loss")
+        best = position.is_best(loss, learner.attempt.patch, learner.method.closing_margin)
+        if best:
+            self._best_weights = learner.model.get_weights()
+            self._position = position.replace(
+                best_loss=loss, best_step=position.step, best_patch=learner.attempt.patch
+            )
+        self._validated_step = position.step
+        self._channel.send(Validation(step=position.step, loss=loss, best=best))
+
+    def _save(self) -> None:
+        learner, position = self._learner, self._position
+        weights, moments = learner.model.get_weights(), learner.optimiser.get_moments()
+        require_finite([*weights, *moments, *self._best_weights], "a weight")
+        snapshot = Snapshot(position, weights, moments, self._best_weights)
+        name = snapshot.save(learner.folder.checkpoints)
+        self._channel.send(Checkpoint(step=position.step, fraction=position.fraction, file=name))
+        self._saved = time.monotonic()
+
+    def _finish(self) -> TrainResult:
+        if self._validated_step != self._position.step:
+            self._validate()
+        position = self._position
+        assert position.best_loss is not None
+        if not self._learner.plan.network.batch_norm:  # its averages lag in a very short run
+            self._guard.check_level(position.best_loss)
+        self._save()
+        self._channel.phase("thresholds")
+        self._learner.model.set_weights(self._best_weights)
+        scores = self._held_out.write_model(position.best_step)
+        return TrainResult(
+            outcome="finished" if position.fraction >= 1 else "stopped",
+            scores=scores.replace(held_out_loss=position.best_loss, best_step=position.best_step),
+        )

@@ -1,0 +1,1 @@
+"""Changes to the user's labels, on arrays and without Qt."""

@@ -1,0 +1,1 @@
+"""Shares a model as a folder or a bioimage.io package."""

@@ -1,0 +1,100 @@
+"""Shares a run's model as a folder or a bioimage.io package: all of it, or nothing."""
+
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from napari_metal_trainer.core.errors import CancelledError, InputError
+from napari_metal_trainer.core.events import Listener
+from napari_metal_trainer.core.model.card import (
+    CARD_FILE,
+    CONFIG_FILE,
+    THRESHOLDS_FILE,
+    WEIGHTS_FILE,
+)
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.results.denoising_review import DenoisingReview
+from napari_metal_trainer.results.export.description import checked_credits
+from napari_metal_trainer.results.export.package import fill_package
+from napari_metal_trainer.results.held_out import HeldOut
+from napari_metal_trainer.results.models.folder import open_model
+from napari_metal_trainer.results.report.methods_text import model_title
+from napari_metal_trainer.results.segmentation_review import SegmentationReview
+
+
+def is_package(out: Path) -> bool:
+    return out.suffix.lower() == ".zip"
+
+
+def export_folder(run: RunFolder, out: Path, stop: threading.Event) -> None:
+    with _beside(run, out) as scratch:
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise InputError(f"{out} is not an empty folder. Choose a new name for the model.")
+        copy = _copy_model(run, scratch)
+        _refuse_if_cancelled(stop)
+        if out.exists():
+            out.rmdir()  # Windows renames nothing onto a folder
+        copy.rename(out)
+
+
+def export_package(
+    run: RunFolder,
+    out: Path,
+    name: str | None,
+    authors: str | Sequence[str],
+    license: str | None,
+    on_event: Listener,
+    stop: threading.Event,
+) -> None:
+    record = run.read_record()
+    credits = checked_credits(name, f"{model_title(record)} {out.stem}", authors, license)
+    judge = SegmentationReview if record.plan.method == "stardist" else DenoisingReview
+    with _beside(run, out) as scratch:
+        if out.is_dir():
+            raise InputError(f"{out} is a folder. Choose another name for the package.")
+        contents = _copy_model(run, scratch)
+        fill_package(contents, scratch, record, judge(HeldOut(run)), credits, on_event, stop)
+        archive = Path(shutil.make_archive(str(scratch / "package"), "zip", contents))
+        _refuse_if_cancelled(stop)
+        archive.replace(out)
+
+
+def _copy_model(run: RunFolder, scratch: Path) -> Path:
+    """By name: the libraries would load a stray `._weights_best.h5` in place of the weights."""
+    model = open_model(run.path)
+    (copy := scratch / "model").mkdir()
+    thresholds = [THRESHOLDS_FILE] * (model.network.method == "stardist")
+    for name in (CONFIG_FILE, WEIGHTS_FILE, CARD_FILE, *thresholds):
+        if not (model.path / name).is_file():
+            raise InputError(f"{model.path} has no {name}. Copy the whole run folder again.")
+        shutil.copyfile(model.path / name, copy / name)
+    return copy
+
+
+def _refuse_if_cancelled(stop: threading.Event) -> None:
+    if stop.is_set():
+        raise CancelledError("Cancelled.")
+
+
+@contextmanager
+def _beside(run: RunFolder, out: Path) -> Iterator[Path]:
+    """A hidden folder on the same disk as `out`, from which a rename finishes the export."""
+    if out.resolve().is_relative_to(run.model.resolve()):
+        raise InputError(f"{out} is inside the run's own model folder. Choose another place.")
+    created: list[Path] = []
+    try:
+        created = [parent for parent in out.parents if not parent.exists()]
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        raise InputError(
+            f"{out} cannot be written: {error.strerror}. Choose another place."
+        ) from error
+    finally:
+        for parent in created:
+            with suppress(OSError):
+                parent.rmdir()  # only if nothing came of it

@@ -1,0 +1,127 @@
+"""Opens a model folder, ours or anybody else's."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.model.card import CARD_FILE, CONFIG_FILE, THRESHOLDS_FILE, ModelCard
+from napari_metal_trainer.core.model.networks import Network
+from napari_metal_trainer.core.model.normalisation import Percentiles, Standardised
+from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.run.scores import Thresholds
+from napari_metal_trainer.results.models import configs
+from napari_metal_trainer.results.models.weights import COPY_AGAIN, check_weights, find_weights
+
+LARGEST_JSON = 10**6
+STARDIST_THRESHOLDS = Thresholds(prob=0.5, nms=0.4)  # the library's, where a folder has none
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    """The model folder itself, also when a run folder was opened."""
+    network: Network
+    weights: Path
+    normalisation: Percentiles | Standardised
+    thresholds: Thresholds | None
+    """None for N2V."""
+    card: ModelCard | None
+    """None for anybody else's folder."""
+
+
+def open_model(path: str | os.PathLike[str]) -> Model:
+    """A run's model, or a StarDist or N2V folder. Raises InputError unless all of it is usable."""
+    folder = _model_folder(Path(path).expanduser().absolute())
+    normalisation: Percentiles | Standardised
+    network: Network
+    with _reading(folder / CONFIG_FILE) as config:
+        if "n_rays" in config:
+            network, normalisation = configs.stardist_network(config), Percentiles()
+        elif any(key.startswith("n2v_") for key in config):
+            network = configs.n2v_network(config)
+            normalisation = configs.n2v_normalisation(config, network.channels)
+        else:
+            raise configs.UnsupportedError("it is neither a StarDist nor a Noise2Void model")
+    weights = find_weights(folder)
+    check_weights(weights, network)
+    card = _card(folder, network)
+    if card and network.method == "stardist":
+        normalisation = card.normalisation
+    thresholds = _thresholds(folder) if network.method == "stardist" else None
+    return Model(folder, network, weights, normalisation, thresholds, card)
+
+
+def _model_folder(path: Path) -> Path:
+    if not path.is_dir():
+        if not path.exists():
+            raise InputError(f"The model {path} does not exist. Check the path.")
+        unpack = "Unpack it, and choose" if path.suffix.lower() == ".zip" else "Choose"
+        raise InputError(f"{path} is a file. {unpack} the folder that holds {CONFIG_FILE}.")
+    if (run := RunFolder(path)).record_file.is_file():
+        run.read_record()
+        if not run.model.is_dir():
+            raise InputError(f"The run {path} has no model yet. Resume it first.")
+        return run.model
+    if (path / CONFIG_FILE).is_file():
+        return path
+    inner = sorted(file.parent.name for file in path.glob(f"*/{CONFIG_FILE}"))
+    advice = f"a folder inside it, such as {inner[0]}" if inner else "a run or a model folder"
+    raise InputError(f"{path} has neither run.json nor {CONFIG_FILE}. Choose {advice}.")
+
+
+def _card(folder: Path, network: Network) -> ModelCard | None:
+    if not (folder / CARD_FILE).is_file():
+        return None
+    with _reading(folder / CARD_FILE) as saved:
+        if saved.get("format", 1) > ModelCard.model_fields["format"].default:
+            raise configs.UnsupportedError("it was made by a newer napari-metal-trainer")
+        card = ModelCard.model_validate(saved)
+        sizes = card.voxel_size_um or (1,) * network.ndim
+        if len(card.channels) != network.channels or len(sizes) != network.ndim or min(sizes) <= 0:
+            raise ValueError("it describes another model")
+        return card
+
+
+def _thresholds(folder: Path) -> Thresholds:
+    if not (folder / THRESHOLDS_FILE).is_file():
+        return STARDIST_THRESHOLDS
+    with _reading(folder / THRESHOLDS_FILE) as saved:
+        valid = {key: saved[key] for key in ("prob", "nms") if 0 < (saved.get(key) or 0) < 1}
+        return STARDIST_THRESHOLDS.replace(**valid)
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[dict[str, Any]]:
+    """The file's content. Whatever goes wrong with it inside the block is explained."""
+    try:
+        if file.stat().st_size > LARGEST_JSON:
+            raise ValueError("it is far too large")
+        if not isinstance(content := json.loads(file.read_bytes()), dict):
+            raise ValueError("it holds no settings")
+        yield content
+    except configs.UnsupportedError as error:
+        raise InputError(
+            f"The model {file.parent} cannot be used: {error}. Use another, or train a new one."
+        ) from error
+    except KeyError as error:
+        raise InputError(
+            f"The model {file.parent} is too old to load, or incomplete: its {file.name} lacks "
+            f"{error}. Use another, or train a new one."
+        ) from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"{file} has a value that cannot be used ({first['loc'][0]}: {first['msg']}). "
+            f"{COPY_AGAIN}"
+        ) from error
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from error
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{file} is damaged ({error}). {COPY_AGAIN}") from error

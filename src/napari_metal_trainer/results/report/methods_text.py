@@ -1,0 +1,134 @@
+"""A methods paragraph, from the record of what really ran."""
+
+from collections.abc import Iterable, Iterator
+
+from napari_metal_trainer.core.model.networks import StarDistNetwork
+from napari_metal_trainer.core.model.normalisation import Percentiles
+from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
+from napari_metal_trainer.core.run.dataset import Block, Dataset
+from napari_metal_trainer.core.run.record import AttemptRecord, RunRecord
+from napari_metal_trainer.core.words import count_text, duration_text, shape_text
+from napari_metal_trainer.results.report.citations import citations
+
+METHOD_NAMES = {"stardist": "StarDist", "n2v": "Noise2Void"}
+PACKAGE = "napari-metal-trainer"
+
+
+def model_title(record: RunRecord) -> str:
+    return f"{METHOD_NAMES[record.plan.method]} {record.plan.network.ndim}D"
+
+
+def methods_paragraph(record: RunRecord, dataset: Dataset) -> str:
+    parts = (_software, _data, _network, _training, _outcome)
+    return " ".join(sentence for part in parts for sentence in part(record, dataset))
+
+
+def _software(record: RunRecord, dataset: Dataset) -> Iterator[str]:
+    cited = "; ".join(citation.short for citation in citations(record))
+    how = "trained" if record.settings.start_from is None else "fine-tuned from an earlier model"
+    versions = {name.lower(): f"{name} {number}" for name, number in record.versions.items()}
+    used = [n for n in versions if n in (record.plan.method, "tensorflow", "tensorflow-macos")]
+    if any(attempt.device == "gpu" for attempt in _working_attempts(record)):
+        used += [name for name in versions if name == "tensorflow-metal"]
+    libraries = f" ({', '.join(versions[name] for name in used)})" if used else ""
+    yield (
+        f"A {model_title(record)} model ({cited}) was {how} with "
+        f"{versions.get(PACKAGE, PACKAGE)}{libraries}."
+    )
+
+
+def _data(record: RunRecord, dataset: Dataset) -> Iterator[str]:
+    def images(blocks: Iterable[Block], which: str = "") -> str:
+        kind = "stack" if facts.ndim == 3 else "image"
+        return count_text(len({block.sample for block in blocks}), which + kind)
+
+    facts = dataset.facts
+    unit = "voxel" if facts.ndim == 3 else "pixel"
+    size = facts.voxel_size_um and f" ({unit} size {shape_text(_rounded(facts.voxel_size_um))} µm)"
+    shared = {b.sample for b in dataset.training} & {b.sample for b in dataset.held_out}
+    held = images(dataset.held_out, "other ")
+    if shared:
+        held = f"a separate part of {images(dataset.held_out)}"
+    if facts.training_objects:
+        nuclei = count_text(facts.training_objects, "labelled nucleus", "labelled nuclei")
+        yield (
+            f"It learnt from {nuclei} in "
+            f"{images(dataset.training)}{size or ''}, with {facts.held_out_objects:,} more in "
+            f"{held} held out."
+        )
+    else:
+        yield f"It learnt from {images(dataset.training)}{size or ''}, with {held} held out."
+    if isinstance(scaling := dataset.normalisation, Percentiles):
+        yield (
+            f"Each image was normalised to its percentiles {scaling.low:g} and {scaling.high:g}."
+        )
+    else:
+        yield "Intensities were standardised with one mean and standard deviation per channel."
+
+
+def _rounded(values: Iterable[float]) -> list[float]:
+    return [float(f"{value:.3g}") for value in values]
+
+
+def _network(record: RunRecord, dataset: Dataset) -> Iterator[str]:
+    network, spots = record.plan.network, record.plan.blind_spots
+    is_resnet = isinstance(network, StarDistNetwork) and network.backbone == "resnet"
+    body = f"ResNet of {network.depth} blocks" if is_resnet else f"U-Net of depth {network.depth}"
+    text = f"The network was a {body} with {network.filters} initial filters"
+    if isinstance(network, StarDistNetwork):
+        yield f"{text}, predicting {network.rays} rays on a {shape_text(network.grid)} grid."
+        return
+    assert spots is not None
+    yield text + (" and no top skip connection." if network.skip_top else ".")
+    source = "the median of their neighbours" if spots.replacement == "median" else "a neighbour"
+    line = ""
+    if spots.struct_axis is not None:
+        axis = "ZYX"[-network.ndim :][spots.struct_axis]
+        line = f", and {spots.struct_radius} on either side along {axis} were masked too"
+    yield (
+        f"In each patch {spots.percent:g}% of the pixels were replaced by {source} within a "
+        f"radius of {spots.radius}{line}."
+    )
+
+
+def _working_attempts(record: RunRecord) -> list[AttemptRecord]:
+    """Those whose steps were kept."""
+    ends = [attempt.first_step for attempt in record.attempts[1:]] + [record.step]
+    return [a for a, end in zip(record.attempts, ends, strict=False) if end > a.first_step]
+
+
+def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
+    def in_turn(values: Iterable[str]) -> str:
+        return ", then ".join(dict.fromkeys(values))
+
+    plan, attempts = record.plan, _working_attempts(record)
+    rates = in_turn(f"{plan.learning_rate * a.learning_rate_factor:.3g}" for a in attempts)
+    optimiser = f"Adam (peak learning rate {rates}; linear warm-up and cosine decay)"
+    if plan.optimiser == "muon":
+        optimiser += (
+            f" for the biases and single-filter layers, Muon ({MUON_RATE} times that rate; "
+            f"weight decay {MUON_WEIGHT_DECAY}) for the other convolutions,"
+        )
+    yield (
+        f"Training ran for {count_text(record.step, 'step')} ({duration_text(record.seconds)}) on "
+        f"the {in_turn(a.device_name for a in attempts)}, in batches of {plan.batch} patches of "
+        f"{in_turn(shape_text(a.patch) for a in attempts)} pixels, with {optimiser} "
+        f"and seed {plan.seed}."
+    )
+    if record.status != "finished":
+        yield f"It ended early, at {record.fraction:.0%} of its schedule."
+
+
+def _outcome(record: RunRecord, dataset: Dataset) -> Iterator[str]:
+    if (scores := record.scores) is None:
+        return
+    if scores.held_out_loss is not None:
+        yield f"The weights of step {scores.best_step:,} were kept, going by the held-out loss."
+    if scores.thresholds is not None and scores.f1 is not None:
+        how = "by hand" if scores.suggested_prob else "for the best F1 score"
+        yield (
+            f"The probability threshold ({scores.thresholds.prob:g}) was set {how} on the "
+            f"held-out nuclei; the overlap threshold was {scores.thresholds.nms:g}. On those same "
+            f"nuclei, which are therefore no independent test, F1 at an IoU of 0.5 was "
+            f"{scores.f1:.2f} ({scores.found} found, {scores.missed} missed, {scores.false} false)."
+        )

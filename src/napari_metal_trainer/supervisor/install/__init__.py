@@ -1,0 +1,1 @@
+"""Finds or builds the engine's environment."""

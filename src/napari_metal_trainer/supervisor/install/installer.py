@@ -1,0 +1,143 @@
+"""Runs uv for the engine's set-up: cancellable, logged, and blind to the user's project."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from napari_metal_trainer.core.errors import EngineError
+from napari_metal_trainer.supervisor.install.requirements import ENGINE_PYTHON
+from napari_metal_trainer.supervisor.machine import macos
+
+LOG_FILE = "setup.log"
+POLL_SECONDS = 0.5
+NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+# These describe the user's own environment. Proxies, mirrors and certificates are passed on.
+_NOT_INHERITED = {
+    "PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_CONSTRAINT",
+    "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES", "UV_NO_CACHE", "UV_WORKING_DIR", "UV_PROJECT",
+}  # fmt: skip
+_CAUSES = {
+    ("no space left", "not enough space", "quota exceeded"): (
+        "The disk is full. Free some space and try again."
+    ),
+    ("certificate",): (
+        "This network's security certificate is not trusted. Try another network, "
+        "or ask its administrator for the certificate and name that file in SSL_CERT_FILE."
+    ),
+    ("offline", "network", "dns error", "connect", "timed out", "failed to download"): (
+        "The download failed. Check the internet connection and try again; "
+        "packages that have arrived are kept."
+    ),
+    ("no solution found",): (
+        "Its packages were not found for this computer. They exist for macOS 12 or newer, "
+        "and for Windows and Linux on x86-64."
+    ),
+}
+
+
+class StepError(EngineError):
+    """A command failed. The message says why, if its output tells."""
+
+
+@dataclass(frozen=True)
+class Installer:
+    folder: Path
+    while_waiting: Callable[[], None]
+    """Called twice a second. If it raises, the command is ended."""
+
+    @property
+    def cache(self) -> Path:
+        return self.folder / "downloads"
+
+    def create(self, environment: Path) -> None:
+        """An empty environment, from a Python on this machine or else a downloaded one."""
+        command = ["venv", "--no-project", "--python", python_request(), str(environment)]
+        try:
+            self._uv(*command, UV_PYTHON_DOWNLOADS="never")
+        except StepError:
+            advice = f" Installing Python {ENGINE_PYTHON} yourself also gets past this step."
+            self._uv(*command, advice=advice, UV_PYTHON_INSTALL_DIR=str(self.folder / "python"))
+
+    def install(self, python: Path, requirements: list[str]) -> None:
+        command = ["pip", "install", "--python", str(python), "--only-binary", ":all:"]
+        # Whatever the user's setting, not symbolic links: the cache is removed afterwards.
+        self._uv(*command, *requirements, UV_LINK_MODE="hardlink")
+
+    def check_imports(self, python: Path, modules: tuple[str, ...]) -> None:
+        status, output = self._run([str(python), "-I", "-c", f"import {', '.join(modules)}"], {})
+        if status != 0:
+            last_words = output.strip().rpartition("\n")[2] or f"exit status {status}"
+            raise self._error(f"It does not start on this computer: {last_words}")
+
+    def _uv(self, *arguments: str, advice: str = "", **variables: str) -> None:
+        # uv takes the nearest uv.toml as the project's and adds the user's and the system's.
+        (self.folder / "uv.toml").touch()
+        options = ["--cache-dir", str(self.cache), "--color", "never", "--no-progress"]
+        status, output = self._run([find_uv_bin(), *options, *arguments], variables)
+        if status != 0:
+            raise self._error(explain(output) + advice)
+
+    def _run(self, command: list[str], variables: dict[str, str]) -> tuple[int, str]:
+        with (self.folder / LOG_FILE).open("a+b") as log:
+            start = log.tell()
+            process = subprocess.Popen(
+                command,
+                cwd=self.folder,
+                env=_inherited_variables() | variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                creationflags=NO_WINDOW,
+            )
+            status = self._wait(process)
+            log.seek(start)
+            return status, log.read().decode(errors="replace")
+
+    def _wait(self, process: subprocess.Popen[bytes]) -> int:
+        try:
+            while True:
+                self.while_waiting()
+                try:
+                    return process.wait(POLL_SECONDS)
+                except subprocess.TimeoutExpired:
+                    continue
+        finally:
+            process.kill()
+            process.wait()
+
+    def _error(self, cause: str) -> StepError:
+        log = self.folder / LOG_FILE
+        return StepError(f"The engine could not be set up. {cause}\nDetails are in {log}")
+
+
+def python_request() -> str:
+    """Names the processor where a Python for another one would run, but not TensorFlow."""
+    if macos.is_apple_silicon():
+        return f"cpython-{ENGINE_PYTHON}-macos-aarch64-none"
+    if sys.platform == "win32":
+        return f"cpython-{ENGINE_PYTHON}-windows-x86_64-none"
+    return f"cpython-{ENGINE_PYTHON}"
+
+
+def explain(output: str) -> str:
+    error = output[max(output.find("error:"), 0) :].strip()
+    for signs, cause in _CAUSES.items():
+        if any(sign in error.lower() for sign in signs):
+            return cause
+    return " ".join(error.split())[:300]
+
+
+def _inherited_variables() -> dict[str, str]:
+    # Institutes that inspect traffic put their certificate in the system's store.
+    variables = {"UV_SYSTEM_CERTS": "1"}
+    variables |= {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    # uv searches PATH, which has neither pyenv's other versions nor, in an app, this Python.
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    folders = [*pyenv.glob(f"versions/{ENGINE_PYTHON}*/bin"), Path(sys.executable).resolve().parent]
+    variables["PATH"] = os.pathsep.join([*map(str, folders), *os.get_exec_path()])
+    return variables

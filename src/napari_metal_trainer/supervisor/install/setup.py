@@ -1,0 +1,162 @@
+"""Builds the engine's own environment in the user's folder."""
+
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from napari_metal_trainer.core.errors import CancelledError, EngineError
+from napari_metal_trainer.core.events import Listener, Progress, ignore
+from napari_metal_trainer.core.words import size_text
+from napari_metal_trainer.supervisor.install.environment import (
+    PYTHON_VARIABLE,
+    READY_FILE,
+    built_python,
+    engine_python,
+    engine_ready,
+    engines_folder,
+    environment_prefix,
+    python_in,
+)
+from napari_metal_trainer.supervisor.install.installer import LOG_FILE, POLL_SECONDS, Installer
+from napari_metal_trainer.supervisor.install.requirements import ENGINE_PYTHON, engine_requirements
+
+ENGINE_MODULES = ("pydantic", "tensorflow", "stardist.models", "n2v.models")
+LOCK_FILE = "setup.lock"
+# Rounded from what checks/engine_wheels.py prints; it fails when they drift.
+DOWNLOAD_BYTES = {"darwin": 450e6, "win32": 550e6, "linux": 750e6, "cuda": 2600e6}
+UNPACKED_PER_DOWNLOADED = 3.2
+
+
+def download_size_text(*, cuda: bool = False) -> str:
+    """Such as "about 450 MB"."""
+    return f"about {size_text(_download_bytes(cuda or _had_cuda()))}"
+
+
+def set_up_engine(
+    *, cuda: bool = False, on_event: Listener = ignore, stop: threading.Event | None = None
+) -> Path:
+    """The engine's Python, built first if there is none. `Progress` events count to 100."""
+    if cuda:
+        _check_cuda_is_possible()
+    elif engine_ready() or os.environ.get(PYTHON_VARIABLE):
+        return engine_python()
+    cuda = cuda or _had_cuda()
+    reporter = _Reporter(on_event, stop or threading.Event())
+    try:
+        with _only_set_up(reporter):
+            return built_python(cuda=cuda) or _build(cuda, reporter)
+    except OSError as error:
+        raise EngineError(
+            f"The engine could not be set up: {error}. Put that right and try again."
+        ) from error
+
+
+def _had_cuda() -> bool:
+    """New pins must not cost the GPU."""
+    return any(engines_folder().glob(f"cuda-*/{READY_FILE}"))
+
+
+def _download_bytes(cuda: bool) -> float:
+    return DOWNLOAD_BYTES.get("cuda" if cuda else sys.platform, DOWNLOAD_BYTES["linux"])
+
+
+def _check_cuda_is_possible() -> None:
+    if sys.platform != "linux":
+        raise EngineError("TensorFlow 2.15 uses NVIDIA GPUs on Linux only. Set up without CUDA.")
+    if os.environ.get(PYTHON_VARIABLE):
+        raise EngineError(f"{PYTHON_VARIABLE} names another engine. Unset it and try again.")
+
+
+@dataclass
+class _Reporter:
+    on_event: Listener
+    stop: threading.Event
+
+    def __call__(self, percent: float, message: str) -> None:
+        if self.stop.is_set():
+            raise CancelledError("The set-up was cancelled. Start it again to continue.")
+        self.on_event(Progress(done=int(percent), total=100, message=message))
+
+
+@contextmanager
+def _only_set_up(report: _Reporter) -> Iterator[None]:
+    engines_folder().mkdir(exist_ok=True)
+    lock = FileLock(engines_folder() / LOCK_FILE)
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=POLL_SECONDS)
+        except Timeout:
+            report(0, "Waiting for the set-up in another window")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _build(cuda: bool, report: _Reporter) -> Path:
+    folder = engines_folder()
+    _remove_unfinished(folder)
+    (folder / LOG_FILE).unlink(missing_ok=True)
+    # A new name each time: the uv of a napari that was killed may still be writing to the last.
+    environment = Path(tempfile.mkdtemp(prefix=environment_prefix(cuda=cuda), dir=folder))
+    try:
+        _fill(environment, cuda, report)
+        (environment / READY_FILE).touch()
+    finally:
+        _remove_unfinished(folder)
+    report.on_event(Progress(done=100, total=100, message="The engine is ready"))
+    return python_in(environment)
+
+
+def _fill(environment: Path, cuda: bool, report: _Reporter) -> None:
+    folder, python = environment.parent, python_in(environment)
+    unpacked = _download_bytes(cuda) * UNPACKED_PER_DOWNLOADED
+    creating = Installer(folder, lambda: report(0, f"Getting Python {ENGINE_PYTHON}"))
+    cache = creating.cache
+    _check_room(folder, unpacked - _folder_bytes(cache))
+    creating.create(environment)
+
+    def report_download() -> None:
+        # uv reports no bytes to a pipe, but it unpacks into its cache as they arrive.
+        fraction = min(_folder_bytes(cache) / unpacked, 1)
+        report(5 + 85 * fraction, "Downloading TensorFlow, StarDist and Noise2Void")
+
+    requirements = [str(requirement) for requirement in engine_requirements(cuda=cuda)]
+    Installer(folder, report_download).install(python, requirements)
+    checking = Installer(folder, lambda: report(90, "Starting the engine for the first time"))
+    checking.check_imports(python, ENGINE_MODULES)
+    shutil.rmtree(cache, ignore_errors=True)
+
+
+def _check_room(folder: Path, needed: float) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise EngineError(
+            f"The engine needs {size_text(needed)} in {folder}, and {size_text(free)} is free. "
+            "Free some space and try again."
+        )
+
+
+def _remove_unfinished(folder: Path) -> None:
+    """Finished ones stay, whatever their pins: another installation may be training with one."""
+    for environment in (*folder.glob("env-*"), *folder.glob("cuda-*")):
+        if not (environment / READY_FILE).exists():
+            shutil.rmtree(environment, ignore_errors=True)
+
+
+def _folder_bytes(folder: Path) -> int:
+    total = 0
+    with suppress(OSError), os.scandir(folder) as entries:  # uv moves files meanwhile
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                total += _folder_bytes(Path(entry.path))
+            else:
+                total += entry.stat(follow_symlinks=False).st_size
+    return total

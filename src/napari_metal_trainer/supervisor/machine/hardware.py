@@ -1,0 +1,77 @@
+"""The devices that the engine has, and the room on each."""
+
+import platform
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from napari_metal_trainer.core.errors import EngineMissingError
+from napari_metal_trainer.core.hardware import Device, Hardware, Probe
+from napari_metal_trainer.core.jobs.training import ProbeJob
+from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.core.run.folder import ENGINE_LOG
+from napari_metal_trainer.core.words import GB
+from napari_metal_trainer.supervisor.fallback import run_job
+from napari_metal_trainer.supervisor.home import home
+from napari_metal_trainer.supervisor.machine import macos, resources
+from napari_metal_trainer.supervisor.machine.remembered import recall, remember
+from napari_metal_trainer.supervisor.watchdog import Limits
+
+
+def probe(*, fresh: bool = False, stop: threading.Event | None = None) -> Probe:
+    """Ask the engine, which takes a few seconds the first time on a machine."""
+    if not fresh and (known := recall(Probe)):
+        return known
+    attempt = Attempt(threads=1)
+    answer = run_job(lambda a: ProbeJob(attempt=a), attempt, home() / ENGINE_LOG, stop=stop)
+    found = Probe.model_validate(answer)
+    if metal := macos.metal_device():  # TensorFlow calls every Apple GPU "METAL"
+        found = found.replace(gpus=[gpu.replace(name=f"{metal.name} GPU") for gpu in found.gpus])
+    remember(found)
+    return found
+
+
+def expected_probe() -> Probe:
+    """The engine's last answer, or what it is likely to say. Starts no engine."""
+    with suppress(EngineMissingError):
+        if known := recall(Probe):
+            return known
+    metal = macos.metal_device()
+    gpus = (Device(kind="metal", name=f"{metal.name} GPU"),) if metal else ()
+    onednn = not macos.ON_MACOS and platform.machine().lower() in ("x86_64", "amd64")
+    return Probe(gpus=gpus, onednn=onednn, versions={})
+
+
+def measure_hardware(found: Probe | None = None, out: Path | None = None) -> Hardware:
+    """What is free now, for a run that is written to `out`."""
+    found = found or expected_probe()
+    gpu_memory, max_buffer = {}, None
+    if metal := macos.metal_device():
+        # The GPU shares its memory with napari and the images open in it.
+        gpu_memory = {0: max(0, metal.working_set - resources.process_memory(psutil.Process()))}
+        max_buffer = metal.max_buffer
+    elif found.gpus:
+        gpu_memory = resources.free_cuda_memory()
+    return Hardware(
+        gpus=found.gpus,
+        onednn=found.onednn,
+        cores=resources.available_cores(),
+        level3_cache=resources.level3_cache(),
+        free_memory=resources.free_memory(),
+        gpu_memory=gpu_memory,
+        max_buffer=max_buffer,
+        free_disk=resources.free_disk(out or home()),
+    )
+
+
+def limits_for(
+    device: Device, hardware: Hardware, memory_limit_gb: float | None, freeze_timeout: float
+) -> Limits:
+    ceilings = [round(memory_limit_gb * GB)] if memory_limit_gb else []
+    if device.kind == "metal" and device.index in hardware.gpu_memory:
+        ceilings.append(hardware.gpu_memory[device.index])
+    elif macos.ON_MACOS:  # where free memory never runs out: the system swaps instead
+        ceilings.append(psutil.virtual_memory().total)
+    return Limits(freeze_timeout, min(ceilings, default=None))

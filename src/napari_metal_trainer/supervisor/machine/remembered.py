@@ -1,0 +1,45 @@
+"""Answers that are slow to find and hold for as long as the machine and the engine do."""
+
+import hashlib
+import os
+import platform
+from pathlib import Path
+from typing import TypeVar
+
+from napari_metal_trainer.core.base import Frozen
+from napari_metal_trainer.supervisor.home import home
+from napari_metal_trainer.supervisor.install.environment import engine_python
+
+T = TypeVar("T", bound=Frozen)
+VARIABLES = ("CUDA_VISIBLE_DEVICES", "TF_ENABLE_ONEDNN_OPTS")
+
+
+def recall(kind: type[T], key: str = "") -> T | None:
+    try:
+        return kind.load(_file(kind, key))
+    except (OSError, ValueError):  # never found yet, or written by another version
+        return None
+
+
+def remember(value: Frozen, key: str = "") -> None:
+    file = _file(type(value), key)
+    file.parent.mkdir(exist_ok=True)
+    value.save(file)
+
+
+def _file(kind: type[Frozen], key: str) -> Path:
+    python = engine_python()
+    # A folder's time changes whenever a package is installed into it or removed.
+    environment = (
+        python.parent if python.parent.name not in ("bin", "Scripts") else python.parents[1]
+    )
+    packages = [*environment.glob("lib/python*/site-packages"), *environment.glob("Lib/site-*")]
+    facts = (
+        key,
+        platform.uname()[:5],
+        python,
+        [folder.stat().st_mtime_ns for folder in packages],
+        [os.environ.get(name) for name in VARIABLES],
+    )
+    digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+    return home() / "remembered" / f"{kind.__name__.lower()}-{digest}.json"
