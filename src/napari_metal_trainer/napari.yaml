@@ -9,10 +9,10 @@ contributions:
       python_name: napari_metal_trainer.widget.dock:TrainerDock
     - id: napari-metal-trainer.nuclei
       title: Open simulated nuclei with labels
-      python_name: napari_metal_trainer.widget.samples:nuclei
+      python_name: napari_metal_trainer.widget.viewer.samples:nuclei
     - id: napari-metal-trainer.noisy_stack
       title: Open a simulated noisy stack
-      python_name: napari_metal_trainer.widget.samples:noisy_stack
+      python_name: napari_metal_trainer.widget.viewer.samples:noisy_stack
   widgets:
     - command: napari-metal-trainer.dock
       display_name: Segment or denoise

@@ -6,8 +6,8 @@ from qtpy.QtWidgets import QAbstractButton, QDialog
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.supervisor.machine.hardware import probe
-from napari_metal_trainer.widget.preferences import prefer
-from napari_metal_trainer.widget.tasks import stop_everything
+from napari_metal_trainer.widget.ui.preferences import prefer
+from napari_metal_trainer.widget.ui.tasks import stop_everything
 
 PATIENCE_MS = 150_000
 

@@ -8,7 +8,7 @@ from napari.components import ViewerModel
 from napari_metal_trainer.apply.inputs import Scene
 from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.data.io.samples import open_samples
-from napari_metal_trainer.widget.apply.placing import add_result
+from napari_metal_trainer.widget.viewer.overlays import add_result
 
 
 @pytest.fixture

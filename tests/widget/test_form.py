@@ -24,7 +24,7 @@ from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.data.io.layer_sources import world_matrix
 from napari_metal_trainer.data.simulated import simulated_nuclei
 from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
-from napari_metal_trainer.widget.train.fields import FIELDS
+from napari_metal_trainer.widget.ui.fields import FIELDS
 
 PLACE = {"scale": (2.0, 0.5, 0.5), "translate": (7.0, -30.0, 12.5)}
 

@@ -5,9 +5,9 @@ from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.events import Phase, Progress, Step
-from napari_metal_trainer.widget.parts import ProgressRow, column
-from napari_metal_trainer.widget.tasks import LOG_FILE, Task, coalesced
-from napari_metal_trainer.widget.train.controls import Selector
+from napari_metal_trainer.widget.ui.controls import ProgressRow, column
+from napari_metal_trainer.widget.ui.layout import Selector
+from napari_metal_trainer.widget.ui.tasks import LOG_FILE, Task, coalesced
 
 
 @pytest.fixture

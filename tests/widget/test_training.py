@@ -12,7 +12,7 @@ from napari.utils.notifications import notification_manager
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import Checkpoint, Notice
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.widget.tasks import stop_everything
+from napari_metal_trainer.widget.ui.tasks import stop_everything
 
 PLACE = {"scale": (2.0, 0.5, 0.5), "translate": (7.0, -30.0, 12.5)}
 

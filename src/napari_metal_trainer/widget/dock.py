@@ -8,10 +8,10 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QWidget
 
 from napari_metal_trainer.api.run import Run
-from napari_metal_trainer.widget.parts import column, tip
 from napari_metal_trainer.widget.state import DockState
-from napari_metal_trainer.widget.style import colours, style_sheet
-from napari_metal_trainer.widget.tasks import Task
+from napari_metal_trainer.widget.ui.controls import column, tip
+from napari_metal_trainer.widget.ui.style import colours, style_sheet
+from napari_metal_trainer.widget.ui.tasks import Task
 
 SIZE = QSize(380, 700)
 TABS = {

@@ -12,7 +12,7 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.data.io.sources import is_layer
 from napari_metal_trainer.supervisor.install.environment import engine_ready
 from napari_metal_trainer.widget.dock import SIZE, TrainerDock
-from napari_metal_trainer.widget.train.selection import Pair, Selection
+from napari_metal_trainer.widget.viewer.selection import Pair, Selection
 
 PLUGIN, WIDGET = "napari-metal-trainer", "Segment or denoise"
 

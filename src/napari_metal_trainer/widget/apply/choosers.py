@@ -8,11 +8,11 @@ from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QMenu, QWidget
 
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.widget.parts import ask_for_path, button
 from napari_metal_trainer.widget.review.runs import list_runs
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.controls import Option, Selector
-from napari_metal_trainer.widget.train.selection import offered
+from napari_metal_trainer.widget.ui.controls import ask_for_path, button
+from napari_metal_trainer.widget.ui.layout import Option, Selector
+from napari_metal_trainer.widget.ui.tasks import Task
+from napari_metal_trainer.widget.viewer.selection import offered
 
 
 class ModelChooser(QObject):

@@ -9,13 +9,13 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.data.io.layers import source_from_channels
-from napari_metal_trainer.widget.apply import work
+from napari_metal_trainer.widget.apply import jobs
 from napari_metal_trainer.widget.apply.choosers import ImageChooser, ModelChooser
-from napari_metal_trainer.widget.parts import Level, Message, PathPicker, column, tip
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.controls import Card, Option, Rows, Selector, link, reveal
-from napari_metal_trainer.widget.train.fields import Field, parsed
-from napari_metal_trainer.widget.train.watching import LayerWatcher
+from napari_metal_trainer.widget.ui.controls import Level, Message, PathPicker, column, tip
+from napari_metal_trainer.widget.ui.fields import Field, parsed
+from napari_metal_trainer.widget.ui.layout import Card, Option, Rows, Selector, link, reveal
+from napari_metal_trainer.widget.ui.tasks import Task
+from napari_metal_trainer.widget.viewer.layer_events import LayerWatcher
 
 FIELDS = {
     "axes": Field("Axes", "What each axis is, as in TZYX or ZCYX.", unset="as the image says"),
@@ -37,7 +37,7 @@ class Form(QWidget):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
-        self.outlook = work.Outlook()
+        self.outlook = jobs.Outlook()
         self._suggested: Path | None = None
         self.task = Task(self, "Reading the images")
         self.watcher = LayerWatcher(viewer, self)
@@ -62,7 +62,7 @@ class Form(QWidget):
     def to_files(self) -> bool:
         return isinstance(self.images.chosen, Path)
 
-    def request(self) -> work.Request | None:
+    def request(self) -> jobs.Request | None:
         """None while the model or the images are missing. Raises InputError."""
         model, chosen = self.models.path, self.images.chosen
         if model is None or chosen is None:
@@ -71,12 +71,12 @@ class Form(QWidget):
         options |= {"channels": self.channel.value, "device": self.device.value}
         options |= {"rescale": self.rescale.isChecked()}
         images = chosen if isinstance(chosen, Path) else source_from_channels(chosen)
-        return work.Request(model, images, self.out.path, options)
+        return jobs.Request(model, images, self.out.path, options)
 
     def check(self, *_: object) -> None:
         try:
             if request := self.request():
-                self.task.call(partial(work.look, request))
+                self.task.call(partial(jobs.look, request))
                 self.changed.emit()
                 return
             problem = ""
@@ -144,11 +144,11 @@ class Form(QWidget):
         self.more.setText("▾ Advanced" if unfolded else "▸ Advanced")
 
     def _fail(self, problem: str) -> None:
-        self._show(work.Outlook(problem=problem))
+        self._show(jobs.Outlook(problem=problem))
 
-    def _show(self, outlook: work.Outlook) -> None:
+    def _show(self, outlook: jobs.Outlook) -> None:
         self.outlook, model = outlook, outlook.model
-        self.model_hint.say(work.model_text(model) if model else "")
+        self.model_hint.say(jobs.model_text(model) if model else "")
         self.image_hint.say(outlook.summary)
         reveal(self._out_row, self.to_files)
         reveal(self._edit_rows["threshold"], not model or model.thresholds is not None)

@@ -16,14 +16,14 @@ from napari_metal_trainer.apply.outputs.targets import OUTDATED
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.events import Event, Fallback, Notice
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.widget.apply import work
+from napari_metal_trainer.widget.apply import jobs
 from napari_metal_trainer.widget.apply.form import Form
-from napari_metal_trainer.widget.apply.placing import add_result
-from napari_metal_trainer.widget.parts import Level, Message, ProgressRow, button, column
 from napari_metal_trainer.widget.state import DockState
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.controls import Card, Cards, link
-from napari_metal_trainer.widget.train.machine import EngineCard
+from napari_metal_trainer.widget.ui.controls import Level, Message, ProgressRow, button, column
+from napari_metal_trainer.widget.ui.engine import EngineCard
+from napari_metal_trainer.widget.ui.layout import Card, Cards, link
+from napari_metal_trainer.widget.ui.tasks import Task
+from napari_metal_trainer.widget.viewer.overlays import add_result
 
 CARDS_KEPT = 6
 FAILURES_LISTED = 30
@@ -55,11 +55,11 @@ class ApplyTab(QWidget):
         self.outcome.clear()
         if isinstance(chosen, tuple):
             self._finish = partial(self._show_layer, chosen[0])
-            self.task.start(partial(work.apply_to_layer, request))
+            self.task.start(partial(jobs.apply_to_layer, request))
         else:
             assert request.out is not None
             self._finish = partial(self._show_files, request.out)
-            self.task.start(partial(work.apply_to_folder, request, overwrite))
+            self.task.start(partial(jobs.apply_to_folder, request, overwrite))
 
     def showEvent(self, event: Any) -> None:
         self.form.models.refresh()

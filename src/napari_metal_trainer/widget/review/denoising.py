@@ -8,10 +8,10 @@ from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.results.denoising_review import DenoisingReview, matched_limits
 from napari_metal_trainer.results.held_out import Crop
-from napari_metal_trainer.widget.parts import Message, ask_for_path, button, column, row
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.review.stage import Stage
-from napari_metal_trainer.widget.train.controls import Selector, link
+from napari_metal_trainer.widget.ui.controls import Message, ask_for_path, button, column, row
+from napari_metal_trainer.widget.ui.layout import Selector, link
 
 VIEWS = {
     "Before": "The held-out image, which the model did not learn from.",

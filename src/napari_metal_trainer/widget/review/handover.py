@@ -9,12 +9,12 @@ from napari_metal_trainer.core.run.dataset import Dataset, SampleInfo
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.data.io.layers import world_position
 from napari_metal_trainer.labelling.corrections import finished_regions
-from napari_metal_trainer.widget.review.correcting import Filled
+from napari_metal_trainer.widget.review.corrector import Filled
 from napari_metal_trainer.widget.review.runs import Opened
-from napari_metal_trainer.widget.train.boxes import FIRST, LAST
 from napari_metal_trainer.widget.train.draft import ABOUT_THE_DATA
 from napari_metal_trainer.widget.train.form import Form
-from napari_metal_trainer.widget.train.selection import Pair, Selection
+from napari_metal_trainer.widget.viewer.boxes import FIRST, LAST
+from napari_metal_trainer.widget.viewer.selection import Pair, Selection
 
 
 def prepare_training(

@@ -14,11 +14,11 @@ from napari_metal_trainer.api.history import known_runs, remember_run
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.run.record import RunRecord
-from napari_metal_trainer.widget.parts import ask_for_path, button, column, row
 from napari_metal_trainer.widget.state import DockState
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.controls import Selector
-from napari_metal_trainer.widget.train.selection import Pair
+from napari_metal_trainer.widget.ui.controls import ask_for_path, button, column, row
+from napari_metal_trainer.widget.ui.layout import Selector
+from napari_metal_trainer.widget.ui.tasks import Task
+from napari_metal_trainer.widget.viewer.selection import Pair
 
 if TYPE_CHECKING:
     from napari_metal_trainer.results.report.page import Review

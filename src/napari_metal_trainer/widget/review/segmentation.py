@@ -11,11 +11,11 @@ from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.results.held_out import Crop
 from napari_metal_trainer.results.report.pictures import CORRECT, FALSE, MISSED
 from napari_metal_trainer.results.segmentation_review import IOUS, Mistake, SegmentationReview
-from napari_metal_trainer.widget.parts import Message, button, column, row, tip
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.review.stage import Stage
 from napari_metal_trainer.widget.review.threshold import ThresholdSlider
-from napari_metal_trainer.widget.train.controls import link
+from napari_metal_trainer.widget.ui.controls import Message, button, column, row, tip
+from napari_metal_trainer.widget.ui.layout import link
 
 MISTAKE_SURROUNDINGS = 6
 _COLOURS = {0: "transparent", 2: MISSED, 3: FALSE, None: CORRECT}

@@ -12,8 +12,8 @@ from napari_metal_trainer.results.denoising_review import matched_limits
 from napari_metal_trainer.results.held_out import Crop
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.state import DockState
-from napari_metal_trainer.widget.train.looking import Excerpt, OwnLayers, go_to
-from napari_metal_trainer.widget.train.selection import OURS, is_open
+from napari_metal_trainer.widget.viewer.camera import Excerpt, OwnLayers, go_to
+from napari_metal_trainer.widget.viewer.selection import OURS, is_open
 
 CROP_SURROUNDINGS = 1.2
 

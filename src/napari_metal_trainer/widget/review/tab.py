@@ -8,17 +8,17 @@ from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.widget.parts import Message, button, column, row
-from napari_metal_trainer.widget.review.correcting import Corrector
+from napari_metal_trainer.widget.review.corrector import Corrector
 from napari_metal_trainer.widget.review.denoising import DenoisingPanel
+from napari_metal_trainer.widget.review.export import Sharing
 from napari_metal_trainer.widget.review.handover import prepare_training
 from napari_metal_trainer.widget.review.runs import Opened, RunList, open_run, own_pairs
 from napari_metal_trainer.widget.review.segmentation import SegmentationPanel
-from napari_metal_trainer.widget.review.sharing import Sharing
 from napari_metal_trainer.widget.review.stage import Stage
 from napari_metal_trainer.widget.state import DockState
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.watching import LayerWatcher
+from napari_metal_trainer.widget.ui.controls import Message, button, column, row
+from napari_metal_trainer.widget.ui.tasks import Task
+from napari_metal_trainer.widget.viewer.layer_events import LayerWatcher
 
 _NO_RUNS = "Train a model first, or open a run folder from elsewhere."
 _BUSY = "Another training is still running. Stop it, or let it finish, and ask again."

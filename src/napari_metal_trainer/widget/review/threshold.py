@@ -8,10 +8,10 @@ from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.results.segmentation_review import HIGHEST_THRESHOLD, SegmentationReview
-from napari_metal_trainer.widget.parts import Message, column, row, tip
 from napari_metal_trainer.widget.review.runs import Opened
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.controls import link
+from napari_metal_trainer.widget.ui.controls import Message, column, row, tip
+from napari_metal_trainer.widget.ui.layout import link
+from napari_metal_trainer.widget.ui.tasks import Task
 
 STEPS = 100
 

@@ -9,11 +9,11 @@ from qtpy.QtWidgets import QWidget
 from napari_metal_trainer.core.plan import Choice, Plan
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.supervisor.home import home
-from napari_metal_trainer.widget.parts import Message, PathPicker, column, tip
-from napari_metal_trainer.widget.preferences import prefer, preferences
-from napari_metal_trainer.widget.train.controls import Rows, Selector, link, reveal
 from napari_metal_trainer.widget.train.draft import SETTINGS, Draft
-from napari_metal_trainer.widget.train.fields import FIELDS, parsed, shown
+from napari_metal_trainer.widget.ui.controls import Message, PathPicker, column, tip
+from napari_metal_trainer.widget.ui.fields import FIELDS, parsed, shown
+from napari_metal_trainer.widget.ui.layout import Rows, Selector, link, reveal
+from napari_metal_trainer.widget.ui.preferences import prefer, preferences
 
 
 class Advanced(QWidget):

@@ -9,8 +9,8 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_metal_trainer.core.events import Listener, Progress
 from napari_metal_trainer.core.settings import Settings
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.selection import Selection
+from napari_metal_trainer.widget.ui.tasks import Task
+from napari_metal_trainer.widget.viewer.selection import Selection
 
 if TYPE_CHECKING:
     from napari_metal_trainer.api.preflight import Preflight

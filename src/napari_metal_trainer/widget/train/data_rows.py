@@ -6,14 +6,14 @@ from typing import Any
 from qtpy.QtCore import QObject
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.widget.parts import Message, button, row
-from napari_metal_trainer.widget.train.annotating import add_labels_layer
-from napari_metal_trainer.widget.train.boxes import Boxes
 from napari_metal_trainer.widget.train.checker import Checker
-from napari_metal_trainer.widget.train.controls import Rows, link, reveal
 from napari_metal_trainer.widget.train.draft import Draft
-from napari_metal_trainer.widget.train.picker import Picker
-from napari_metal_trainer.widget.train.reading import ReadingDialog
+from napari_metal_trainer.widget.ui.controls import Message, button, row
+from napari_metal_trainer.widget.ui.layout import Rows, link, reveal
+from napari_metal_trainer.widget.viewer.axes_dialog import ReadingDialog
+from napari_metal_trainer.widget.viewer.blank_layers import add_labels_layer
+from napari_metal_trainer.widget.viewer.boxes import Boxes
+from napari_metal_trainer.widget.viewer.picker import Picker
 
 
 class DataRows(QObject):

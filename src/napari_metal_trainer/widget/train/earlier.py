@@ -7,7 +7,7 @@ from pathlib import Path
 from napari_metal_trainer.api.history import known_runs
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.settings import Method
-from napari_metal_trainer.widget.preferences import preferences
+from napari_metal_trainer.widget.ui.preferences import preferences
 
 MOST_LISTED = 12
 METHOD_NAMES: dict[Method, str] = {"stardist": "Segment nuclei", "n2v": "Denoise"}

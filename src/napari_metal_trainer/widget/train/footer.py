@@ -6,11 +6,11 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.api.settings_code import as_python
-from napari_metal_trainer.widget.parts import Message, button, column, row, tip
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.controls import link
 from napari_metal_trainer.widget.train.guidance import Guide
-from napari_metal_trainer.widget.train.machine import DoctorDialog, copy_text
+from napari_metal_trainer.widget.ui.controls import Message, button, column, row, tip
+from napari_metal_trainer.widget.ui.engine import DoctorDialog, copy_text
+from napari_metal_trainer.widget.ui.layout import link
+from napari_metal_trainer.widget.ui.tasks import Task
 
 if TYPE_CHECKING:
     from napari_metal_trainer.widget.train.form import Form
@@ -83,6 +83,6 @@ class Footer(QWidget):
 
 
 def _sample(segmenting: bool) -> Any:
-    from napari_metal_trainer.widget import samples
+    from napari_metal_trainer.widget.viewer import samples
 
     return samples.nuclei() if segmenting else samples.noisy_stack()

@@ -9,11 +9,8 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.findings import Finding, Fix, Place
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.settings import Settings
-from napari_metal_trainer.widget.parts import column
-from napari_metal_trainer.widget.tasks import explain
 from napari_metal_trainer.widget.train.advanced import Advanced
 from napari_metal_trainer.widget.train.checker import Checker
-from napari_metal_trainer.widget.train.controls import Cards, Rows
 from napari_metal_trainer.widget.train.data_rows import DataRows
 from napari_metal_trainer.widget.train.draft import Draft
 from napari_metal_trainer.widget.train.earlier import Earlier
@@ -21,10 +18,13 @@ from napari_metal_trainer.widget.train.findings import FindingList
 from napari_metal_trainer.widget.train.footer import Footer
 from napari_metal_trainer.widget.train.gauge import MemoryGauge
 from napari_metal_trainer.widget.train.guidance import Situation, guide, worth_listing
-from napari_metal_trainer.widget.train.machine import EngineCard, Machine
 from napari_metal_trainer.widget.train.options import Options
 from napari_metal_trainer.widget.train.places import Places
-from napari_metal_trainer.widget.train.watching import LayerWatcher
+from napari_metal_trainer.widget.ui.controls import column
+from napari_metal_trainer.widget.ui.engine import EngineCard, Machine
+from napari_metal_trainer.widget.ui.layout import Cards, Rows
+from napari_metal_trainer.widget.ui.tasks import explain
+from napari_metal_trainer.widget.viewer.layer_events import LayerWatcher
 
 
 class Form(QWidget):

@@ -4,7 +4,7 @@ from qtpy.QtWidgets import QProgressBar
 
 from napari_metal_trainer.core.plan import MemoryEstimate
 from napari_metal_trainer.core.words import size_text
-from napari_metal_trainer.widget.parts import BAR_STEPS, Message, button, restyle, tip
+from napari_metal_trainer.widget.ui.controls import BAR_STEPS, Message, button, restyle, tip
 
 _TOOLTIP = "The most memory that training will need, estimated before it starts."
 

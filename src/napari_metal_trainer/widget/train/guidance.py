@@ -7,8 +7,8 @@ from napari_metal_trainer.core.findings import Finding
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.settings import Method
 from napari_metal_trainer.core.words import count_text, duration_text
-from napari_metal_trainer.widget.parts import Level
-from napari_metal_trainer.widget.train.selection import Selection
+from napari_metal_trainer.widget.ui.controls import Level
+from napari_metal_trainer.widget.viewer.selection import Selection
 
 Action = Literal["sample", "new_labels"]
 _STILL_PAINTING = {"no_objects", "too_few_objects"}

@@ -7,10 +7,10 @@ from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.core.settings import Method
-from napari_metal_trainer.widget.parts import ask_for_path, button, row
-from napari_metal_trainer.widget.train.controls import Option, Selector
 from napari_metal_trainer.widget.train.draft import Draft
 from napari_metal_trainer.widget.train.earlier import METHOD_NAMES, MOST_LISTED, Earlier
+from napari_metal_trainer.widget.ui.controls import ask_for_path, button, row
+from napari_metal_trainer.widget.ui.layout import Option, Selector
 
 _TIMES = {
     2: "About 2 minutes: a first look",

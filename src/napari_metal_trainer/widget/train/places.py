@@ -12,15 +12,15 @@ from napari_metal_trainer.data.io.inputs import as_sources
 from napari_metal_trainer.data.io.samples import Sample, open_samples
 from napari_metal_trainer.data.notes import Notes
 from napari_metal_trainer.data.survey.pairing import pair_up
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.looking import (
+from napari_metal_trainer.widget.ui.tasks import Task
+from napari_metal_trainer.widget.viewer.camera import (
     SURROUNDINGS,
     Excerpt,
     OwnLayers,
     go_to,
     show_in_layers,
 )
-from napari_metal_trainer.widget.train.selection import Selection
+from napari_metal_trainer.widget.viewer.selection import Selection
 
 if TYPE_CHECKING:
     from napari_metal_trainer.data.survey.survey import Survey

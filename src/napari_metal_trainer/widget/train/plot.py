@@ -9,9 +9,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSizePolicy
 
 from napari_metal_trainer.core.events import Fallback
-from napari_metal_trainer.widget.parts import tip
-from napari_metal_trainer.widget.style import Colours
 from napari_metal_trainer.widget.train.curves import Curves
+from napari_metal_trainer.widget.ui.controls import tip
+from napari_metal_trainer.widget.ui.style import Colours
 
 
 class LossPlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]

@@ -7,15 +7,15 @@ import numpy as np
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.data.io.layers import result_layer
-from napari_metal_trainer.widget.train.looking import (
+from napari_metal_trainer.widget.train.jobs import Picture
+from napari_metal_trainer.widget.viewer.camera import (
     Excerpt,
     OwnLayers,
     bring_forward,
     go_to,
     go_to_box,
 )
-from napari_metal_trainer.widget.train.selection import Selection, is_open
-from napari_metal_trainer.widget.train.work import Picture
+from napari_metal_trainer.widget.viewer.selection import Selection, is_open
 
 NAME = "training preview"
 SURROUNDINGS = 1.6

@@ -9,15 +9,15 @@ from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core import events
 from napari_metal_trainer.core.words import duration_text
-from napari_metal_trainer.widget.parts import Message, ProgressRow, column, row
-from napari_metal_trainer.widget.style import colours
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.controls import Card, Cards, link
 from napari_metal_trainer.widget.train.curves import Curves
-from napari_metal_trainer.widget.train.load import Load
+from napari_metal_trainer.widget.train.device_load import Load
+from napari_metal_trainer.widget.train.jobs import Picture
 from napari_metal_trainer.widget.train.outcome import Outcome
 from napari_metal_trainer.widget.train.preview import PreviewLayers
-from napari_metal_trainer.widget.train.work import Picture
+from napari_metal_trainer.widget.ui.controls import Message, ProgressRow, column, row
+from napari_metal_trainer.widget.ui.layout import Card, Cards, link
+from napari_metal_trainer.widget.ui.style import colours
+from napari_metal_trainer.widget.ui.tasks import Task
 
 if TYPE_CHECKING:
     from napari_metal_trainer.widget.train.plot import LossPlot

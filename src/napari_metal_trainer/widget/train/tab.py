@@ -10,17 +10,17 @@ from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Planned
 from napari_metal_trainer.core.settings import Method
-from napari_metal_trainer.widget.parts import column
-from napari_metal_trainer.widget.preferences import prefer, preferences
 from napari_metal_trainer.widget.state import DockState
-from napari_metal_trainer.widget.tasks import Task, explain
-from napari_metal_trainer.widget.train import work
-from napari_metal_trainer.widget.train.controls import Card, link
+from napari_metal_trainer.widget.train import jobs
 from napari_metal_trainer.widget.train.draft import ABOUT_THE_DATA
 from napari_metal_trainer.widget.train.earlier import Earlier, read_earlier
 from napari_metal_trainer.widget.train.form import Form
 from napari_metal_trainer.widget.train.run_page import RunPage
-from napari_metal_trainer.widget.train.selection import Selection, is_open
+from napari_metal_trainer.widget.ui.controls import column
+from napari_metal_trainer.widget.ui.layout import Card, link
+from napari_metal_trainer.widget.ui.preferences import prefer, preferences
+from napari_metal_trainer.widget.ui.tasks import Task, explain
+from napari_metal_trainer.widget.viewer.selection import Selection, is_open
 
 _HEADINGS: dict[Method, str] = {
     "stardist": "Learning to segment nuclei (StarDist)",
@@ -73,7 +73,7 @@ class TrainTab(QWidget):
             return self._complain(explain(error))
         self._run = None
         self.page.preview.begin(selection, settings.axes)
-        self._begin(settings.method, partial(work.train, settings, *sources, self.next_out))
+        self._begin(settings.method, partial(jobs.train, settings, *sources, self.next_out))
 
     def resume(self, run: Run, **how: Any) -> None:
         try:
@@ -84,7 +84,7 @@ class TrainTab(QWidget):
             self._selection = Selection()
             self.page.preview.begin(self._selection, settings.axes)
         self._run = run
-        self._begin(settings.method, partial(work.resume, run, **how))
+        self._begin(settings.method, partial(jobs.resume, run, **how))
 
     def _begin(self, method: Method, job: Any) -> None:
         self.form.notices.clear()

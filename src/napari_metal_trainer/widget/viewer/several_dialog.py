@@ -7,9 +7,9 @@ from typing import Any
 from napari.layers import Image, Labels
 from qtpy.QtWidgets import QScrollArea, QWidget
 
-from napari_metal_trainer.widget.parts import Message, button, column, row
-from napari_metal_trainer.widget.train.controls import Dialog, Rows, Selector
-from napari_metal_trainer.widget.train.selection import Pair, Selection, likely_labels, offered
+from napari_metal_trainer.widget.ui.controls import Message, button, column, row
+from napari_metal_trainer.widget.ui.layout import Dialog, Rows, Selector
+from napari_metal_trainer.widget.viewer.selection import Pair, Selection, likely_labels, offered
 
 _ROLES = [("Not used", None), ("An image", "image"), ("A channel of the one above", "channel")]
 _LONGEST_NAME = 32

@@ -13,16 +13,16 @@ from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.data.geometry import Box
 from napari_metal_trainer.data.io.layer_sources import source_from_channels, source_from_layer
-from napari_metal_trainer.widget.parts import Message, ProgressRow, button, column, row
 from napari_metal_trainer.widget.review.runs import Opened, own_pairs
 from napari_metal_trainer.widget.state import DockState
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.annotating import add_labels_layer
-from napari_metal_trainer.widget.train.boxes import Boxes
-from napari_metal_trainer.widget.train.controls import Rows
 from napari_metal_trainer.widget.train.draft import Draft
-from napari_metal_trainer.widget.train.picker import Picker
-from napari_metal_trainer.widget.train.selection import Pair, Selection, is_open
+from napari_metal_trainer.widget.ui.controls import Message, ProgressRow, button, column, row
+from napari_metal_trainer.widget.ui.layout import Rows
+from napari_metal_trainer.widget.ui.tasks import Task
+from napari_metal_trainer.widget.viewer.blank_layers import add_labels_layer
+from napari_metal_trainer.widget.viewer.boxes import Boxes
+from napari_metal_trainer.widget.viewer.picker import Picker
+from napari_metal_trainer.widget.viewer.selection import Pair, Selection, is_open
 
 if TYPE_CHECKING:
     from napari_metal_trainer.api.correct import Edit, Proposal

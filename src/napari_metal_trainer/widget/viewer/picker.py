@@ -9,16 +9,16 @@ from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.widget.parts import ask_for_path, button
-from napari_metal_trainer.widget.train.controls import Option, Selector
-from napari_metal_trainer.widget.train.selection import (
+from napari_metal_trainer.widget.ui.controls import ask_for_path, button
+from napari_metal_trainer.widget.ui.layout import Option, Selector
+from napari_metal_trainer.widget.viewer.selection import (
     Pair,
     Selection,
     is_open,
     likely_labels,
     offered,
 )
-from napari_metal_trainer.widget.train.several import SeveralDialog
+from napari_metal_trainer.widget.viewer.several_dialog import SeveralDialog
 
 _SEVERAL = object()
 _LABEL_FOLDERS = ("masks", "labels", "Masks", "Labels", "mask", "gt", "GT")

@@ -11,7 +11,7 @@ from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.findings import Place
 from napari_metal_trainer.core.run.dataset import SampleInfo
 from napari_metal_trainer.data.io.layers import world_position
-from napari_metal_trainer.widget.train.selection import OURS, Selection, is_open
+from napari_metal_trainer.widget.viewer.selection import OURS, Selection, is_open
 
 SURROUNDINGS = 4
 """A place fills about one part in this many of the view."""

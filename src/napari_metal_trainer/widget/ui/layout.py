@@ -7,7 +7,15 @@ from magicgui.widgets import ComboBox
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QFrame, QGridLayout, QHBoxLayout, QLabel, QPushButton, QWidget
 
-from napari_metal_trainer.widget.parts import Level, Message, button, column, narrow, restyle, tip
+from napari_metal_trainer.widget.ui.controls import (
+    Level,
+    Message,
+    button,
+    column,
+    narrow,
+    restyle,
+    tip,
+)
 
 Option = tuple[str, Any]
 LABEL_WIDTH = 58

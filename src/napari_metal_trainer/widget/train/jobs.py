@@ -18,8 +18,8 @@ from napari_metal_trainer.core.events import (
 from napari_metal_trainer.core.run.dataset import Dataset
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Settings
-from napari_metal_trainer.widget.preferences import prefer, preferences
 from napari_metal_trainer.widget.train.curves import Curves
+from napari_metal_trainer.widget.ui.preferences import prefer, preferences
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_metal_trainer.core.events import PHASE_TEXT, Phase, Progress
-from napari_metal_trainer.widget.tasks import Task
+from napari_metal_trainer.widget.ui.tasks import Task
 
 Level = Literal["plain", "hint", "info", "success", "warning", "error"]
 BAR_STEPS = 1000

@@ -5,7 +5,7 @@ from typing import Any
 from napari.layers import Labels, Shapes
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_metal_trainer.widget.train.selection import OURS
+from napari_metal_trainer.widget.viewer.selection import OURS
 
 _EDITS = ("data", "paint", "name", "scale", "translate", "rotate", "affine", "units", "axis_labels")
 

@@ -10,10 +10,10 @@ from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.data.io.axes import with_axes
 from napari_metal_trainer.data.settings_file import make_settings
-from napari_metal_trainer.widget.parts import Message, button, tip
-from napari_metal_trainer.widget.train.controls import Dialog, Rows, Selector
 from napari_metal_trainer.widget.train.draft import Draft
-from napari_metal_trainer.widget.train.fields import Field, parsed
+from napari_metal_trainer.widget.ui.controls import Message, button, tip
+from napari_metal_trainer.widget.ui.fields import Field, parsed
+from napari_metal_trainer.widget.ui.layout import Dialog, Rows, Selector
 
 if TYPE_CHECKING:
     from napari_metal_trainer.data.survey.survey import Survey

@@ -13,10 +13,10 @@ from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.supervisor.install.environment import engine_ready
 from napari_metal_trainer.supervisor.install.setup import download_size_text, set_up_engine
 from napari_metal_trainer.supervisor.machine.hardware import measure_hardware, probe
-from napari_metal_trainer.widget.parts import Message, ProgressRow, button, tip
-from napari_metal_trainer.widget.preferences import preferences
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.controls import Card, Dialog
+from napari_metal_trainer.widget.ui.controls import Message, ProgressRow, button, tip
+from napari_metal_trainer.widget.ui.layout import Card, Dialog
+from napari_metal_trainer.widget.ui.preferences import preferences
+from napari_metal_trainer.widget.ui.tasks import Task
 
 REMEASURE_MS = 10_000
 FIRST_LOOK_MS = 300

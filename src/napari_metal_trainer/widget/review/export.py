@@ -11,9 +11,9 @@ from qtpy.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.widget.parts import Message, ProgressRow, button, column, row, tip
-from napari_metal_trainer.widget.tasks import Task
-from napari_metal_trainer.widget.train.controls import Dialog, Rows, Selector, link
+from napari_metal_trainer.widget.ui.controls import Message, ProgressRow, button, column, row, tip
+from napari_metal_trainer.widget.ui.layout import Dialog, Rows, Selector, link
+from napari_metal_trainer.widget.ui.tasks import Task
 
 _KINDS = {
     "package": "One file for the BioImage Model Zoo's tools. It holds a small piece of your "

@@ -1,0 +1,1 @@
+"""Controls, background tasks and style, which every tab is made of."""
