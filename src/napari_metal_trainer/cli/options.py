@@ -1,16 +1,21 @@
-"""The options that `plan` and `train` share, and what the training commands print."""
+"""The options that several commands share, and what the training commands print."""
 
 import argparse
 import re
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from napari_metal_trainer.cli import STOPPED
+from napari_metal_trainer.core.base import Frozen
+from napari_metal_trainer.core.fields import About, about
+from napari_metal_trainer.core.settings import SETTINGS, MachineOptions, ReadOptions, Settings
+from napari_metal_trainer.data.settings_file import make_settings, read_settings
 
 if TYPE_CHECKING:
     from napari_metal_trainer.api.run import Run
     from napari_metal_trainer.core.events import Event, Listener
-    from napari_metal_trainer.core.settings import Settings
 
 
 def per_axis(text: str) -> list[str]:
@@ -18,50 +23,62 @@ def per_axis(text: str) -> list[str]:
     return re.split(r"\s*[,x×]\s*", text.strip("()[] "))
 
 
+def add_data_arguments(parser: argparse.ArgumentParser, *, labels: bool = False) -> None:
+    group = parser.add_argument_group("data")
+    add_paths = partial(group.add_argument, type=Path, nargs="+", action="extend", metavar="PATH")
+    add_paths("--images", required=True, help="Image files or folders.")
+    if labels:
+        add_paths("--labels", help="Label files or folders, for a method that learns from them.")
+    add_flags(group, about(ReadOptions))
+
+
+def add_machine_arguments(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser.add_argument_group("machine"), about(MachineOptions))
+
+
 def add_settings_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("method", choices=["stardist", "n2v"])
-    files = {"type": Path, "nargs": "+", "action": "extend", "metavar": "PATH"}
-    add = parser.add_argument_group("data").add_argument
-    add("--images", required=True, help="image files or folders", **files)  # type: ignore[arg-type]
-    add("--labels", help="label files or folders, for stardist", **files)  # type: ignore[arg-type]
-    add("--axes", help="the images' axes, such as ZYX, where they do not say")
-    add("--channel", dest="channels", type=int, action="append", metavar="N",
-        help="use this channel, counted from 0; repeat it for several")  # fmt: skip
-    add("--files-are-planes", action="store_true", default=None, help="a folder is one stack")
-
+    parser.add_argument("method", choices=list(SETTINGS))
+    add_data_arguments(parser, labels=True)
     group = parser.add_argument_group("training")
-    length = group.add_mutually_exclusive_group().add_argument
-    length("--minutes", type=float, metavar="M", help="the time budget (default: 10)")
-    length("--steps", type=int, metavar="N", help="a fixed number of steps, which is repeatable")
-    add = group.add_argument
-    add("--no-early-stop", dest="stop_early", action="store_false", default=None,
-        help="use all the minutes, even if the held-out loss has stopped falling")  # fmt: skip
-    add("--from", dest="start_from", type=Path, metavar="RUN_OR_MODEL", help="fine-tune this")
-    add("--seed", type=int, metavar="N")
-    add("--settings", type=Path, metavar="FILE.toml", help="any setting; flags win over it")
-
-    add = parser.add_argument_group("machine").add_argument
-    add("--device", metavar="auto|cpu|gpu", help="gpu:N picks one of several")
-    add("--layout", choices=["auto", "native", "folded"])
-    add("--memory-limit", dest="memory_limit_gb", type=float, metavar="GB")
-    add("--freeze-timeout", dest="freeze_timeout_s", type=float, metavar="S", help="default: 30")
-    add("--no-cpu-fallback", dest="allow_cpu_fallback", action="store_false", default=None,
-        help="fail rather than move from the GPU to the CPU")  # fmt: skip
-
-    add = parser.add_argument_group("overrides of the plan").add_argument
-    add("--patch", type=per_axis, metavar="Z,Y,X")
-    add("--batch", type=int, metavar="N")
-    add("--grid", type=per_axis, metavar="Z,Y,X")
-    add("--filters", type=int, metavar="N")
-    add("--backbone", choices=["unet", "resnet"])
+    group.add_argument(
+        "--settings", type=Path, metavar="FILE.toml", help="Any setting; flags win over it."
+    )
+    add_flags(group, own_settings(*SETTINGS.values()))
+    add_machine_arguments(parser)
 
 
-def settings_from(args: argparse.Namespace) -> "Settings":
-    from napari_metal_trainer.core.settings import N2VSettings, StarDistSettings
-    from napari_metal_trainer.data.settings_file import make_settings, read_settings
+def own_settings(*models: type[Frozen]) -> dict[str, About]:
+    """Without those of the groups "data" and "machine"."""
+    shared = about(ReadOptions, MachineOptions)
+    return {name: field for name, field in about(*models).items() if name not in shared}
 
-    names = {*StarDistSettings.model_fields, *N2VSettings.model_fields} - {"method"}
-    values = {name: getattr(args, name) for name in names if getattr(args, name, None) is not None}
+
+def add_flags(group: "argparse._ArgumentGroup", fields: Mapping[str, About]) -> None:
+    """A flag that is not given stays None."""
+    for name, field in fields.items():
+        if field.flag is None:
+            continue
+        flag, _, metavar = field.flag.partition(" ")
+        text = field.help.replace("%", "%%")
+        add = partial(group.add_argument, flag, dest=name, default=None)
+        if not metavar:
+            text = f"Do not {text[0].lower()}{text[1:]}" if field.default else text
+            add(action="store_const", const=not field.default, help=text)
+        elif name == "channels":
+            add(action="append", metavar=metavar, help=f"{text} Repeat it for several.")
+        else:
+            default = field.unset if field.default is None else str(field.default)
+            text = f"{text} Default: {default}." if default else text
+            add(type=per_axis if field.per_axis else str, metavar=metavar, help=text)
+
+
+def given(args: argparse.Namespace, *models: type[Frozen]) -> dict[str, Any]:
+    """As they were typed: the models turn them into numbers, or say what is wrong."""
+    return {name: v for name in about(*models) if (v := getattr(args, name, None)) is not None}
+
+
+def settings_from(args: argparse.Namespace) -> Settings:
+    values = given(args, *SETTINGS.values())
     if args.settings is not None:
         replaced = {"minutes", "steps"} if values.keys() & {"minutes", "steps"} else set()
         saved = read_settings(args.settings, args.method)

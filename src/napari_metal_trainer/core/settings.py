@@ -1,11 +1,12 @@
 """What the user asks for. `None` leaves a choice to the planner."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from napari_metal_trainer.core.base import Frozen
+from napari_metal_trainer.core.fields import YES_NO, setting
 
 DEFAULT_MINUTES = 10.0
 MAX_MINUTES = 30 * 24 * 60
@@ -23,6 +24,8 @@ def _power_of_two(n: int) -> int:
 PER_AXIS = Field(min_length=2, max_length=3)
 Grid = Annotated[tuple[Annotated[int, AfterValidator(_power_of_two)], ...], PER_AXIS]
 Spacing = Annotated[tuple[PositiveFloat, ...], PER_AXIS]
+Patch = Annotated[tuple[Annotated[int, Field(gt=0, le=8192)], ...], PER_AXIS]
+Channels = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
 DeviceChoice = Annotated[str, Field(pattern=r"^(auto|cpu|gpu(:\d+)?)$")]
 
 
@@ -45,40 +48,87 @@ class Region(Frozen):
         return self
 
 
+# fmt: off
 class ReadOptions(Frozen):
     """How to read images where their metadata is missing or wrong."""
 
-    axes: str | None = None
-    channels: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] | None = None
-    """The channels to use, counted from 0."""
-    voxel_size_um: Spacing | None = None
-    files_are_planes: bool = False
-    """A folder's files are the planes of one stack."""
+    axes: str | None = setting(
+        None, "Axes", "The images' axes, such as ZYX, where they do not say.", flag="--axes AXES")
+    channels: Channels | None = setting(
+        None, "Channels", "The channels to use, counted from 0.", flag="--channel N")
+    voxel_size_um: Spacing | None = setting(
+        None, "Voxel size", "In µm along Z, Y, X, where the images do not say.",
+        per_axis=True, flag="--voxel-size Z,Y,X")
+    files_are_planes: bool = setting(
+        False, "Files are planes", "A folder's files are the planes of one stack.",
+        flag="--files-are-planes")
 
 
-class _CommonSettings(ReadOptions):
-    minutes: Annotated[float, Field(gt=0, le=MAX_MINUTES)] | None = None
-    steps: Annotated[int, Field(gt=0, le=10**9)] | None = None
-    stop_early: bool = True
-    """End before the minutes are up if the held-out loss has stopped falling."""
-    device: DeviceChoice = "auto"
-    layout: Layout | Literal["auto"] = "auto"
-    allow_cpu_fallback: bool = True
-    memory_limit_gb: PositiveFloat | None = None
-    freeze_timeout_s: PositiveFloat = 30.0
-    threads: Annotated[int, Field(gt=0, le=1024)] | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    start_from: Path | None = None
-    """A run or model folder to fine-tune."""
+class MachineOptions(Frozen):
+    """How to use the computer, in training and in applying a model."""
 
-    patch: Annotated[tuple[Annotated[int, Field(gt=0, le=8192)], ...], PER_AXIS] | None = None
-    batch: Annotated[int, Field(gt=0, le=1024)] | None = None
-    micro_batch: PositiveInt | None = None
-    filters: Annotated[int, Field(gt=0, le=512)] | None = None
-    depth: Annotated[int, Field(gt=0, le=6)] | None = None
-    batch_norm: bool | None = None
-    optimiser: OptimiserName | None = None
-    learning_rate: PositiveFloat | None = None
+    device: DeviceChoice = setting(
+        "auto", "Device", "Where the network runs. gpu:N picks one of several GPUs.",
+        flag="--device auto|cpu|gpu")
+    layout: Layout | Literal["auto"] = setting(
+        "auto", "Layout",
+        "Folded runs a 3D network with 2D operations, which Apple's GPUs need. "
+        "The model is the same.",
+        options={"Native": "native", "Folded": "folded"}, flag="--layout auto|native|folded")
+    threads: Annotated[int, Field(gt=0, le=1024)] | None = setting(
+        None, "Threads", "How many processor cores to use.", flag="--threads N")
+    memory_limit_gb: PositiveFloat | None = setting(
+        None, "Memory, GB", "Never use more memory than this.",
+        unset="all that is free", flag="--memory-limit GB")
+    allow_cpu_fallback: bool = setting(
+        True, "Fall back to CPU", "Go on with the processor if the GPU keeps failing.",
+        flag="--no-cpu-fallback")
+    freeze_timeout_s: PositiveFloat = setting(
+        30.0, "Freeze after, s",
+        "How long the engine may be silent, at the least, before it counts as frozen.",
+        flag="--freeze-timeout S")
+
+
+class TrainingSettings(MachineOptions, ReadOptions):
+    """The settings that every method has."""
+
+    minutes: Annotated[float, Field(gt=0, le=MAX_MINUTES)] | None = setting(
+        None, "Minutes", "The time budget, start-up and fallbacks included.",
+        unset=f"{DEFAULT_MINUTES:g}", flag="--minutes M")
+    steps: Annotated[int, Field(gt=0, le=10**9)] | None = setting(
+        None, "Steps", "Train for this many steps instead of for a time, which is repeatable.",
+        unset="by time", flag="--steps N")
+    stop_early: bool = setting(
+        True, "Finish early",
+        "End before the time is up if the model has stopped improving on the held-out data.",
+        flag="--no-early-stop")
+    start_from: Path | None = setting(
+        None, "Start from", "A run or model folder to fine-tune.", flag="--from RUN_OR_MODEL")
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = setting(
+        0, "Seed", "Another seed gives another split of the data and another random start.",
+        flag="--seed N")
+
+    patch: Patch | None = setting(
+        None, "Patch", "The size of the pieces that are learnt from, in voxels: Z, Y, X.",
+        per_axis=True, flag="--patch Z,Y,X")
+    batch: Annotated[int, Field(gt=0, le=1024)] | None = setting(
+        None, "Batch", "How many patches each step learns from.", flag="--batch N")
+    micro_batch: PositiveInt | None = setting(
+        None, "At a time",
+        "How many patches are in memory at once. Fewer need less memory; "
+        "without batch norm the result is the same.")
+    optimiser: OptimiserName | None = setting(
+        None, "Optimiser", "The rule by which each step changes the network.",
+        options={"Muon": "muon", "Adam": "adam"})
+    learning_rate: PositiveFloat | None = setting(
+        None, "Learning rate", "How far each step moves the network.")
+    filters: Annotated[int, Field(gt=0, le=512)] | None = setting(
+        None, "Filters", "The network's width. A wider one can learn more, but slowly.",
+        flag="--filters N")
+    depth: Annotated[int, Field(gt=0, le=6)] | None = setting(
+        None, "Depth", "A deeper network sees more around each voxel.")
+    batch_norm: bool | None = setting(
+        None, "Batch norm", "Normalise the values inside the network.", options=YES_NO)
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:
@@ -93,33 +143,50 @@ class _CommonSettings(ReadOptions):
         return super().replace(**changes)
 
 
-class StarDistSettings(_CommonSettings):
+class StarDistSettings(TrainingSettings):
     """Settings for segmenting nuclei with StarDist, in 3D or 2D."""
 
     method: Literal["stardist"] = "stardist"
-    backbone: Literal["unet", "resnet"] | None = None
-    grid: Grid | None = None
-    rays: Annotated[int, Field(ge=8, le=512)] | None = None
-    anisotropy: Spacing | None = None
-    regions: tuple[Region, ...] = ()
-    """The finished boxes of partly labelled images."""
-    split_binary_masks: bool = False
-    """Turn each connected part of a two-valued mask into an object."""
+    backbone: Literal["unet", "resnet"] | None = setting(
+        None, "Backbone", "The kind of network. The ResNet is for 3D only.",
+        options={"U-Net": "unet", "ResNet": "resnet"}, flag="--backbone unet|resnet")
+    grid: Grid | None = setting(
+        None, "Grid", "Look for a nucleus at every nth voxel: 1, 2, 4, 8 or 16 for Z, Y, X.",
+        per_axis=True, flag="--grid Z,Y,X")
+    rays: Annotated[int, Field(ge=8, le=512)] | None = setting(
+        None, "Rays", "The number of directions that describe a nucleus's shape.")
+    anisotropy: Spacing | None = setting(
+        None, "Anisotropy", "A voxel's relative size along Z, Y, X.", per_axis=True)
+    regions: tuple[Region, ...] = setting(
+        (), "Boxes", "The finished boxes of partly labelled images.")
+    split_binary_masks: bool = setting(
+        False, "Split masks", "Make each connected part of a two-valued mask an object.")
 
 
-class N2VSettings(_CommonSettings):
+class N2VSettings(TrainingSettings):
     """Settings for denoising with Noise2Void, in 3D or 2D."""
 
     method: Literal["n2v"] = "n2v"
-    variant: Literal["n2v", "n2v2"] = "n2v"
-    as_planes: bool = False
-    """Denoise each plane of a stack on its own."""
-    blind_spot_percent: Annotated[float, Field(gt=0, le=25)] | None = None
-    replacement_radius: Annotated[int, Field(gt=0, le=16)] | None = None
-    struct_axis: Literal["x", "y", "z"] | None = None
-    """structN2V: the direction along which the noise is streaked."""
-    struct_radius: Annotated[int, Field(gt=0, le=16)] = 2
+    variant: Literal["n2v", "n2v2"] = setting(
+        "n2v", "Variant", "N2V2 avoids the chequerboard that Noise2Void can leave.",
+        options={"Noise2Void": "n2v", "N2V2": "n2v2"})
+    as_planes: bool = setting(False, "By planes", "Denoise each plane of a stack on its own.")
+    blind_spot_percent: Annotated[float, Field(gt=0, le=25)] | None = setting(
+        None, "Blind spots %",
+        "The share of pixels that is hidden from the network, for it to guess.")
+    replacement_radius: Annotated[int, Field(gt=0, le=16)] | None = setting(
+        None, "Stand-in radius", "How far away a hidden pixel's stand-in may lie.")
+    struct_axis: Literal["x", "y", "z"] | None = setting(
+        None, "Streaks along", "structN2V: the direction in which the noise is streaked.",
+        options={"X": "x", "Y": "y", "Z": "z"}, unset="none")
+    struct_radius: Annotated[int, Field(gt=0, le=16)] = setting(
+        2, "Streak radius", "structN2V: how many pixels to hide on either side.")
+# fmt: on
 
 
 Settings = StarDistSettings | N2VSettings
 AnySettings = Annotated[Settings, Field(discriminator="method")]
+SETTINGS: dict[str, type[Settings]] = {
+    kind.model_fields["method"].default: kind for kind in get_args(Settings)
+}
+"""Each method's settings class, by the method's name."""

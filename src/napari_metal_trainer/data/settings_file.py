@@ -9,16 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.settings import (
-    Method,
-    N2VSettings,
-    Region,
-    Settings,
-    StarDistSettings,
-)
+from napari_metal_trainer.core.settings import SETTINGS, Method, Region, Settings
 
 MAX_BYTES = 10**7
-_METHODS: dict[str, type[Settings]] = {"stardist": StarDistSettings, "n2v": N2VSettings}
 _EXPECTED = {
     "tuple_type": "should be a list in square brackets",
     "int_from_float": "should be a whole number",
@@ -49,12 +42,13 @@ def read_settings(path: Path | str, method: Method | None = None) -> Settings:
 
 def make_settings(method: Method, values: Mapping[str, Any]) -> Settings:
     """Validated settings, or one InputError with a line for each fault."""
-    if not isinstance(method, str) or method not in _METHODS:
-        raise InputError('Say which method to train: method = "stardist" or method = "n2v".')
+    if not isinstance(method, str) or method not in SETTINGS:
+        lines = " or ".join(f'method = "{name}"' for name in SETTINGS)
+        raise InputError(f"Say which method to train: {lines}.")
     if values.get("method", method) != method:
         raise InputError(f"These settings are for the method {values['method']!r}, not {method}.")
     try:
-        settings = _METHODS[method].model_validate(dict(values))
+        settings = SETTINGS[method].model_validate(dict(values))
     except ValidationError as error:
         raise InputError("\n".join(_faults(method, error.errors()))) from error
     for key, value in values.items():  # pydantic would take true for 1
@@ -98,10 +92,10 @@ def _faults(method: str, errors: Iterable[Any]) -> list[str]:
 
 
 def _unknown(key: str, method: str, in_region: bool) -> str:
-    known = (Region if in_region else _METHODS[method]).model_fields
-    if in_region and key in _METHODS[method].model_fields:
+    known = (Region if in_region else SETTINGS[method]).model_fields
+    if in_region and key in SETTINGS[method].model_fields:
         return f"{key} is not part of a region. Move it above the first [[regions]]."
-    for other, settings in _METHODS.items():
+    for other, settings in SETTINGS.items():
         if key in settings.model_fields and not in_region:
             return f"{key} is a setting of {other}, not of {method}."
     if close := difflib.get_close_matches(key.lower(), known, n=1):

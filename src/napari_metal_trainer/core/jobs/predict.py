@@ -2,35 +2,35 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
 from napari_metal_trainer.core.arrays.tiling import Tiling
 from napari_metal_trainer.core.base import Frozen, Shape
+from napari_metal_trainer.core.fields import setting
 from napari_metal_trainer.core.jobs.training import Job
 from napari_metal_trainer.core.model.networks import AnyNetwork
 from napari_metal_trainer.core.model.normalisation import Scaling
 from napari_metal_trainer.core.run.scores import Thresholds
-from napari_metal_trainer.core.settings import DeviceChoice, Layout, ReadOptions
+from napari_metal_trainer.core.settings import MachineOptions, ReadOptions
 
 TICKS = 1000
 """The engine's progress through task n runs from n * TICKS to (n + 1) * TICKS."""
 
 
-class ApplyOptions(ReadOptions):
+class ApplyOptions(MachineOptions, ReadOptions):
     """What the user asks for."""
 
-    rescale: bool = False
-    """Resample each image to the voxel size that the model was trained on."""
-    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """StarDist's probability threshold, in place of the model's own."""
-    device: DeviceChoice = "auto"
-    layout: Layout | Literal["auto"] = "auto"
-    allow_cpu_fallback: bool = True
-    memory_limit_gb: PositiveFloat | None = None
-    freeze_timeout_s: PositiveFloat = 30.0
-    threads: Annotated[int, Field(gt=0, le=1024)] | None = None
+    rescale: bool = setting(
+        False, "Rescale", "StarDist: work at the model's voxel size.", flag="--rescale"
+    )
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = setting(
+        None,
+        "Threshold",
+        "StarDist: a probability threshold in place of the model's. A lower one finds more.",
+        flag="--threshold P",
+    )
 
 
 class PredictJob(Job):
