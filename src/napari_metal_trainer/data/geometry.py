@@ -82,14 +82,14 @@ def hulls(boxes: Iterable[Box]) -> list[Box]:
 
 
 @dataclass(frozen=True)
-class Tiling:
+class TileGrid:
     """A box in nearly equal tiles, which are worked out on demand: there may be millions."""
 
     box: Box
     counts: Shape
 
     @classmethod
-    def of(cls, box: Box, voxels: int, flatness: float) -> "Tiling":
+    def of(cls, box: Box, voxels: int, flatness: float) -> "TileGrid":
         """Tiles of at most `voxels`, about `flatness` times as wide as deep."""
         shape = np.array(box.shape)
         weights = np.array((flatness, 1, 1)[-len(shape) :])

@@ -80,8 +80,8 @@ def settled(stack: Stack, typed: str | None = None, labels: Shape | None = None)
         if channel is not None:
             axes[channel] = "C"
             free.remove(channel)
-            certain += "C" * sure
-    for letter in [*needed, *("Z" * ("Z" not in axes))]:
+            certain = "YXC" if sure else "YX"
+    for letter in needed if "Z" in axes else [*needed, "Z"]:
         if free:
             axes[free.pop()] = letter
     named = "".join(axes).replace(UNKNOWN, "T")

@@ -1,4 +1,4 @@
-"""Whatever a caller gives as images or labels, to a flat list of opened stacks."""
+"""Opens the files, folders, arrays and layers that a caller gives as images or labels."""
 
 import os
 from dataclasses import replace

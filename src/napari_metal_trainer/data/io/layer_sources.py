@@ -20,15 +20,15 @@ def source_from_layer(layer: Any) -> Source:
     data = layer.data[0] if layer.multiscale else layer.data
     rgb = bool(getattr(layer, "rgb", False))
     axes = axes_from_names(layer.axis_labels)
-    if rgb:
-        axes = axes.replace("C", UNKNOWN) + "C"
     spacing = tuple(map(in_micrometres, np.abs(layer.scale).tolist(), layer.units))
+    if rgb:
+        axes, spacing = axes.replace("C", UNKNOWN) + "C", (*spacing, None)
     return Source(
         getattr(data, "__wrapped__", data),  # napari hands plugins a proxy
         axes if set(axes[: layer.ndim]) != {UNKNOWN} else None,
         str(layer.name),
         rgb=rgb,
-        spacing_um=spacing + (None,) * rgb if any(spacing) else None,
+        spacing_um=spacing if any(spacing) else None,
         to_world=world_matrix(layer),
     )
 

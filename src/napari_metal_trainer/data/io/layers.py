@@ -123,10 +123,12 @@ def result_layer(
     if rgb and np.dtype(layer.dtype).kind in "ui":  # napari takes float colours to end at 1
         data = data.round().clip(0, np.iinfo(layer.dtype).max).astype(layer.dtype)
     # napari repeats a layer along the leading dimensions that it lacks.
-    added = -1 if own[0] == "C" and data.shape[-1] == 1 else 0
-    if "C" not in own and data.shape[-1] > 1 and not rgb:
-        added = 1
-    target = "C" * (added > 0) + own[added < 0 :] + "C" * rgb
+    if own[0] == "C" and data.shape[-1] == 1:
+        target, added = own[1:], -1
+    elif "C" not in own and data.shape[-1] > 1 and not rgb:
+        target, added = "C" + own, 1
+    else:
+        target, added = own + "C" if rgb else own, 0
     keywords = _placement(layer, _index(stack, info, origin)[: layer.ndim], added)
     return _arranged(data, spatial + "C", target), keywords | ({"rgb": rgb} if is_image else {})
 

@@ -1,4 +1,4 @@
-"""What callers hand over as images or labels."""
+"""`Source`: an input with its axes and voxel size. Light to import, as it is public."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The data in a biologist's words."""
+"""One-line descriptions of images, such as "51 planes, 2 channels"."""
 
 from collections.abc import Iterable, Sequence
 
@@ -18,8 +18,9 @@ def image_summary(samples: Sequence[Sample]) -> str:
         return ""
     stacks = list({sample.stack: None for sample in samples})
     files = len({stack.source for stack in stacks})
-    parts = [count_text(files, "image")] * (files > 1)
-    parts += [count_text(len(stacks), "scene")] * (len(stacks) > files)
+    parts = [count_text(files, "image")] if files > 1 else []
+    if len(stacks) > files:
+        parts.append(count_text(len(stacks), "scene"))
     for letter in "TZC":
         parts += _axis_text(stacks, letter, len(samples[0].channels))
     if all(stack.size("Z") == 1 for stack in stacks):

@@ -1,4 +1,4 @@
-"""Labels as people make them, to labels that StarDist can learn from."""
+"""Repairs labels, so that each id is one whole, connected object."""
 
 from dataclasses import dataclass, field
 

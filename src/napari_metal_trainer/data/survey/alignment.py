@@ -95,9 +95,11 @@ def _readings(image: Stack, labels: Stack, stated: bool) -> list[Stack]:
     """Ways to name the labels' axes, likeliest first. Masks are often saved with wrong ones."""
     like_image = image.short_axes.replace("C", "")
     ordered = "".join(sorted(like_image, key="TZYX".index))
-    colour = [like_image + "C"] * labels.axes.endswith("C")
-    candidates = [labels.axes] * stated + [like_image, image.short_axes, image.axes]
-    candidates += [labels.axes, ordered, *colour]
+    candidates = [like_image, image.short_axes, image.axes, labels.axes, ordered]
+    if stated:
+        candidates.insert(0, labels.axes)
+    if labels.axes.endswith("C"):
+        candidates.append(like_image + "C")
     fitting = [fitted_axes(axes, labels.shape) for axes in candidates if UNKNOWN not in axes]
     return [
         replace(labels, axes=axes, alpha=labels.alpha and axes.endswith("C"))

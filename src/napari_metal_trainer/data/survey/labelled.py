@@ -1,4 +1,4 @@
-"""StarDist's half of the survey: the labelled parts of the images, read and repaired."""
+"""The labelled parts of the images, read and repaired."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,17 +8,15 @@ import numpy as np
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.settings import StarDistSettings
-from napari_metal_trainer.data.geometry import Box, Tiling, hulls
+from napari_metal_trainer.data.geometry import Box, TileGrid, hulls
 from napari_metal_trainer.data.io.samples import Sample
 from napari_metal_trainer.data.masks.cleaning import Cleaned, UnusableLabels, clean, whole_ids
 from napari_metal_trainer.data.notes import Notes
 from napari_metal_trainer.data.survey.alignment import Overlay
 from napari_metal_trainer.data.survey.checks import labels as label_checks
 from napari_metal_trainer.data.survey.checks.images import ImageChecks
-from napari_metal_trainer.data.survey.pieces import Piece
+from napari_metal_trainer.data.survey.pieces import HeldOutBoxes, Pace, Piece, shuffled_tiles
 from napari_metal_trainer.data.survey.regions import finished_boxes
-from napari_metal_trainer.data.survey.split import HeldOut
-from napari_metal_trainer.data.survey.tile_order import Pace, shuffled_tiles
 
 BLOCK_VOXELS = 2**24
 STAGED_VALUES = 2**28
@@ -28,7 +26,7 @@ MAX_BLOCKS = 5000
 
 
 @dataclass
-class AnnotatedReader:
+class LabelReader:
     settings: StarDistSettings
     samples: Sequence[Sample]
     overlays: Sequence[Overlay]
@@ -39,7 +37,7 @@ class AnnotatedReader:
     _boxes: dict[int, list[Box]] = field(default_factory=dict)
     _repairs: label_checks.Repairs = field(default_factory=lambda: defaultdict(list))
 
-    def read(self, earlier: HeldOut, pace: Pace) -> list[Piece]:
+    def read(self, earlier: HeldOutBoxes, pace: Pace) -> list[Piece]:
         self._boxes = finished_boxes(self.settings.regions, self.samples, self.notes)
         if self.notes.has_errors:
             return []
@@ -65,13 +63,15 @@ class AnnotatedReader:
         label_checks.report_repairs(self._repairs, pieces, self.samples, self.notes)
         return sorted(pieces, key=lambda piece: (piece.sample, piece.box))
 
-    def _areas(self) -> list[tuple[int, Tiling]]:
+    def _areas(self) -> list[tuple[int, TileGrid]]:
         areas = []
         for i, (sample, overlay) in enumerate(zip(self.samples, self.overlays, strict=True)):
             extent = overlay.extent(sample)
             boxes = [box & extent for box in self._boxes.get(i, [extent])]
             voxels = max(BLOCK_VOXELS // len(sample.channels), BLOCK_VOXELS // 4)
-            areas += [(i, Tiling.of(hull, voxels, 2)) for hull in hulls(b for b in boxes if b.size)]
+            areas += [
+                (i, TileGrid.of(hull, voxels, 2)) for hull in hulls(b for b in boxes if b.size)
+            ]
         return areas
 
     def _read_tile(self, i: int, tile: Box, even_if_empty: bool = False) -> Piece | None:

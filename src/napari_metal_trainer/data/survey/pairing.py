@@ -10,7 +10,7 @@ from napari_metal_trainer.data.io.inputs import is_folder_source, listed
 from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.data.notes import Notes, names_text
 
-Pair = tuple[int, Source, Source]
+SourcePair = tuple[int, Source, Source]
 """An image's position among the images, the image, and its labels."""
 
 
@@ -24,7 +24,7 @@ _IMAGE = _affix("images?|img|raw")
 
 def pair_up(
     images: list[Source], labels: list[Source], files_are_planes: bool, notes: Notes
-) -> list[Pair]:
+) -> list[SourcePair]:
     """Folders pair by name. Lists pair in order, unless their files' names say otherwise."""
     from_folders = not files_are_planes and any(map(is_folder_source, images + labels))
     images, labels = listed(images, files_are_planes), listed(labels, files_are_planes)
@@ -54,7 +54,7 @@ def _told_apart(images: list[Source], labels: list[Source]) -> tuple[list[Source
     )
 
 
-def _by_name(images: list[Source], labels: list[Source], notes: Notes) -> list[Pair]:
+def _by_name(images: list[Source], labels: list[Source], notes: Notes) -> list[SourcePair]:
     exact, loose = defaultdict(list), defaultdict(list)
     for position, image in enumerate(images):
         exact[stem := plain_stem(image.data.name)].append(position)

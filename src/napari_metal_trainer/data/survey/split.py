@@ -9,14 +9,12 @@ import numpy as np
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.run.dataset import Dataset, SampleInfo
 from napari_metal_trainer.data.geometry import Box
-from napari_metal_trainer.data.survey.pieces import Piece
+from napari_metal_trainer.data.survey.pieces import HeldOutBoxes, Piece
 
 _SHARE = 0.15
 _REGION_SHARE = 0.2
 _LARGEST_FAIR_SHARE = 0.35
 _THINNEST_REMAINDER = 8
-
-HeldOut = dict[int, list[Box]]
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Split:
     held_out: list[Piece]
 
 
-def earlier_held_out(previous: Dataset | None, samples: Sequence[SampleInfo]) -> HeldOut:
+def earlier_held_out(previous: Dataset | None, samples: Sequence[SampleInfo]) -> HeldOutBoxes:
     """The held-out boxes of an earlier run, by today's sample numbers."""
     if previous is None:
         return {}
@@ -34,7 +32,7 @@ def earlier_held_out(previous: Dataset | None, samples: Sequence[SampleInfo]) ->
         return info.shape, info.scene, info.time, info.plane
 
     names = {info.name for info in previous.samples}
-    held: HeldOut = defaultdict(list)
+    held: HeldOutBoxes = defaultdict(list)
     for block in previous.held_out:
         old = previous.samples[block.sample]
         alike = [(i, new) for i, new in enumerate(samples) if form(new) == form(old)]
@@ -50,7 +48,7 @@ def earlier_held_out(previous: Dataset | None, samples: Sequence[SampleInfo]) ->
 
 
 def split(
-    pieces: list[Piece], samples: Sequence[SampleInfo], seed: int, earlier: HeldOut
+    pieces: list[Piece], samples: Sequence[SampleInfo], seed: int, earlier: HeldOutBoxes
 ) -> Split | None:
     """None if there is too little for both roles."""
     training, held_out = _carved(pieces, earlier)
@@ -65,10 +63,11 @@ def split(
 
 
 def _worth(piece: Piece) -> int:
+    """How much there is to learn from: objects if it has labels, else voxels."""
     return piece.box.size if piece.packed is None else len(piece.objects)
 
 
-def _carved(pieces: list[Piece], earlier: HeldOut) -> tuple[list[Piece], list[Piece]]:
+def _carved(pieces: list[Piece], earlier: HeldOutBoxes) -> tuple[list[Piece], list[Piece]]:
     training, held_out = [], []
     for piece in pieces:
         rest = [piece.box]
@@ -132,7 +131,7 @@ def _best_cut(piece: Piece, share: float, rng: np.random.Generator) -> tuple[Box
             _shares_beside(piece, axis, planes) if piece.objects else (volume, 1 - volume)
         )
         # Depth changes how an image looks, so a slab of planes is a poorer test.
-        in_depth = 0.1 * (axis < len(piece.box.shape) - 2)
+        in_depth = 0.1 if axis < len(piece.box.shape) - 2 else 0.0
         for side in rng.permutation(2):
             held, room = (before, volume) if side else (after, 1 - volume)
             cost = abs(held - share) + (1 - before - after) + 0.1 * np.abs(room - share) + in_depth

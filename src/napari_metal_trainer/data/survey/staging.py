@@ -17,9 +17,8 @@ from napari_metal_trainer.core.run.folder import DATASET_FILE
 from napari_metal_trainer.core.words import size_text
 from napari_metal_trainer.data.intensities import EXACT_VOXELS, percentile_scaling, scaling_of
 from napari_metal_trainer.data.io.samples import Sample
-from napari_metal_trainer.data.survey.pieces import Piece
+from napari_metal_trainer.data.survey.pieces import Pace, Piece
 from napari_metal_trainer.data.survey.survey import Survey
-from napari_metal_trainer.data.survey.tile_order import Pace
 from napari_metal_trainer.data.survey.unlabelled import standardisation
 
 Role = Literal["training", "held_out"]

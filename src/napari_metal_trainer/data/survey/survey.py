@@ -21,10 +21,10 @@ from napari_metal_trainer.data.notes import Notes
 from napari_metal_trainer.data.survey.alignment import Overlay, overlay
 from napari_metal_trainer.data.survey.checks.images import ImageChecks, check_metadata
 from napari_metal_trainer.data.survey.checks.labels import report_amount
-from napari_metal_trainer.data.survey.labelled import AnnotatedReader
+from napari_metal_trainer.data.survey.labelled import LabelReader
 from napari_metal_trainer.data.survey.pairing import pair_up
+from napari_metal_trainer.data.survey.pieces import Pace
 from napari_metal_trainer.data.survey.split import Split, earlier_held_out, split
-from napari_metal_trainer.data.survey.tile_order import Pace
 from napari_metal_trainer.data.survey.unlabelled import sample_blocks
 
 _READING_FIELDS = (
@@ -141,7 +141,7 @@ def _survey_labelled(
     placed = [o for stack, o in overlays.items() if o for _ in range(stack.size("T"))]
     infos = [sample.info for sample in samples]
     earlier, checks = earlier_held_out(previous, infos), ImageChecks(samples, notes)
-    reader = AnnotatedReader(settings, samples, placed, checks, notes)
+    reader = LabelReader(settings, samples, placed, checks, notes)
     pieces = reader.read(earlier, pace)
     checks.report()
     if notes.has_errors:
@@ -181,7 +181,9 @@ def _facts(samples: Sequence[Sample], parts: Split) -> DataFacts:
         channels=channels,
         training_shapes=tuple(piece.box.shape for piece in parts.training),
         held_out_shapes=tuple(piece.box.shape for piece in parts.held_out),
-        staged_bytes=4 * (channels + bool(extents)) * sum(piece.box.size for piece in pieces),
+        staged_bytes=4
+        * (channels + 1 if extents else channels)
+        * sum(piece.box.size for piece in pieces),
         voxel_size_um=np.median(sizes, axis=0).tolist() if sizes else None,
         training_objects=len(extents),
         held_out_objects=sum(len(piece.objects) for piece in parts.held_out),

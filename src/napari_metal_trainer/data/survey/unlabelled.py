@@ -1,4 +1,4 @@
-"""Noise2Void's half of the survey: a bounded, seeded sample of blocks."""
+"""A bounded, seeded sample of blocks from images that have no labels."""
 
 from collections.abc import Sequence
 
@@ -8,14 +8,12 @@ from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.model.normalisation import Standardised
 from napari_metal_trainer.core.settings import N2VSettings
 from napari_metal_trainer.core.words import size_text
-from napari_metal_trainer.data.geometry import Box, Tiling
+from napari_metal_trainer.data.geometry import Box, TileGrid
 from napari_metal_trainer.data.io.samples import Sample
 from napari_metal_trainer.data.notes import Notes
 from napari_metal_trainer.data.survey.checks.images import ImageChecks
 from napari_metal_trainer.data.survey.checks.noise import noise_correlation, report_noise
-from napari_metal_trainer.data.survey.pieces import Piece
-from napari_metal_trainer.data.survey.split import HeldOut
-from napari_metal_trainer.data.survey.tile_order import Pace, shuffled_tiles
+from napari_metal_trainer.data.survey.pieces import HeldOutBoxes, Pace, Piece, shuffled_tiles
 
 BLOCK_VOXELS = 2**22
 STAGED_VALUES = 2**26
@@ -26,11 +24,11 @@ _NOISE_BLOCKS = 8
 
 
 def sample_blocks(
-    settings: N2VSettings, images: ImageChecks, earlier: HeldOut, pace: Pace, notes: Notes
+    settings: N2VSettings, images: ImageChecks, earlier: HeldOutBoxes, pace: Pace, notes: Notes
 ) -> list[Piece]:
     samples = images.samples
     voxels = min(BLOCK_VOXELS, STAGED_VALUES // (8 * len(samples[0].channels)))
-    tilings = {s: Tiling.of(Box.whole(s), voxels, _FLATNESS) for s in {s.shape for s in samples}}
+    tilings = {s: TileGrid.of(Box.whole(s), voxels, _FLATNESS) for s in {s.shape for s in samples}}
     areas = [(i, tilings[sample.shape]) for i, sample in enumerate(samples)]
     chosen: list[Piece] = []
     values = 0
