@@ -13,8 +13,8 @@ import time
 
 import numpy as np
 
+from napari_metal_trainer.core.model.layers import step_flops
 from napari_metal_trainer.core.model.networks import N2VNetwork, StarDistNetwork
-from napari_metal_trainer.planning.layers import step_flops
 from napari_metal_trainer.supervisor.machine.resources import available_cores
 
 UNET = {"ndim": 3, "channels": 1, "depth": 2, "rays": 96, "kernel": (3, 3, 3), "pool": (2, 2, 2)}

@@ -11,6 +11,7 @@ from napari_metal_trainer.core.arrays.boxes import box, round_up
 from napari_metal_trainer.core.arrays.tiling import Tiling
 from napari_metal_trainer.core.arrays.volumes import Volume
 from napari_metal_trainer.core.jobs.predict import Task, TaskFiles
+from napari_metal_trainer.core.model.layers import reach
 from napari_metal_trainer.core.model.normalisation import Scaling
 from napari_metal_trainer.core.run.scores import Thresholds
 from napari_metal_trainer.engine.applying import segmenting, suppression
@@ -19,7 +20,6 @@ from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forwar
 from napari_metal_trainer.engine.methods import build_model
 from napari_metal_trainer.engine.methods.stardist import duplicates
 from napari_metal_trainer.engine.methods.stardist.model import Geometry
-from napari_metal_trainer.planning.tiles import reach
 
 
 def prepared(network, shape, path, rng, area=0):

@@ -5,10 +5,10 @@ import pytest
 import tensorflow as tf
 from networks import NETWORKS
 
+from napari_metal_trainer.core.model.layers import layers_of
 from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
 from napari_metal_trainer.engine.backends.tensorflow.weights import initialise
 from napari_metal_trainer.engine.methods import build_model
-from napari_metal_trainer.planning.layers import layers_of
 
 
 def randomised(network, rng):

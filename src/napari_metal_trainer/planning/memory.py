@@ -12,10 +12,10 @@ from napari_metal_trainer.core.jobs.workload import (
     held_out_crop,
     validation_batches,
 )
+from napari_metal_trainer.core.model.layers import Layer, layers_of
 from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.run.dataset import DataFacts
-from napari_metal_trainer.planning.layers import Layer, layers_of
 
 FLOAT = 4
 MOST_UNFOLDING = 25  # times a layer's tensors; beyond it TensorFlow takes a leaner kernel

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from napari_metal_trainer.core.findings import Finding, Fix
 from napari_metal_trainer.core.hardware import Hardware
+from napari_metal_trainer.core.model.layers import step_flops
 from napari_metal_trainer.core.model.networks import N2VNetwork, Network, StarDistNetwork
 from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.core.run.dataset import DataFacts
@@ -11,7 +12,6 @@ from napari_metal_trainer.core.settings import DEFAULT_MINUTES, Settings
 from napari_metal_trainer.core.words import shape_text, size_text
 from napari_metal_trainer.planning import fitting, speed
 from napari_metal_trainer.planning.choices import Choices
-from napari_metal_trainer.planning.layers import step_flops
 from napari_metal_trainer.planning.memory import Workload, weight_bytes
 from napari_metal_trainer.planning.n2v_recipe import n2v_recipe
 from napari_metal_trainer.planning.recipe import ENOUGH_STEPS, GROWTH, Growth, Recipe, inherit

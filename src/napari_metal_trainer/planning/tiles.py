@@ -9,11 +9,11 @@ from napari_metal_trainer.core.arrays.tiling import Tiling
 from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.hardware import Device, Hardware
+from napari_metal_trainer.core.model.layers import Layer, layers_of, reach
 from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.settings import Layout
 from napari_metal_trainer.core.words import GB, size_text
 from napari_metal_trainer.planning.fitting import METAL_TENSOR_BYTES
-from napari_metal_trainer.planning.layers import Layer, layers_of
 from napari_metal_trainer.planning.memory import FLOAT, RUNTIME, weight_bytes
 
 HOST_BYTES = 250 * 10**6
@@ -23,29 +23,6 @@ SHARE_OF_FREE = 0.7
 MARGIN = 1.25
 HALOS_PER_SIDE = 32
 """In a tile this wide, the overlap costs too little to be worth more memory."""
-
-
-def reach(network: Network) -> Shape:
-    """How far beyond an aligned box the input can change the output inside it."""
-    multiple = network.size_multiple
-    layers = layers_of(network, multiple)
-    inputs = [multiple, *(layer.shape for layer in layers)]
-    blurs = network.method == "n2v" and network.blur_pool
-    result = []
-    for axis, size in enumerate(multiple):
-        first, last = 0, layers[-1].shape[axis] - 1
-        for layer, before in reversed(list(zip(layers, inputs, strict=False))):
-            if layer.kind == "upsample":
-                growth = layer.shape[axis] // before[axis]
-                first, last = first // growth, last // growth
-                continue
-            stride = before[axis] // layer.shape[axis]
-            taps = layer.kernel[axis] if layer.kernel else stride
-            taps += 4 * (blurs and layer.kind == "pool")
-            padding = max(0, taps - stride) // 2
-            first, last = first * stride - padding, last * stride - padding + taps - 1
-        result.append(max(-first, last + 1 - size))
-    return tuple(result)
 
 
 @dataclass(frozen=True)

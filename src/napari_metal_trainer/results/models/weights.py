@@ -9,8 +9,8 @@ import numpy as np
 from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.model.card import WEIGHTS_FILE
+from napari_metal_trainer.core.model.layers import layers_of
 from napari_metal_trainer.core.model.networks import Network
-from napari_metal_trainer.planning.layers import layers_of
 
 USUAL_FILES = (WEIGHTS_FILE, "weights_last.h5", "weights_now.h5")
 COPY_AGAIN = "Copy the whole model folder again."

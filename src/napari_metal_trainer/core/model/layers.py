@@ -148,3 +148,26 @@ def _unet(
         if n or not skip_top:
             builder.add("concatenate", builder.channels + base * 2**n)
         level(decoder_widths[n], base * 2 ** max(0, n - 1))
+
+
+def reach(network: Network) -> Shape:
+    """How far beyond an aligned box the input can change the output inside it."""
+    multiple = network.size_multiple
+    layers = layers_of(network, multiple)
+    inputs = [multiple, *(layer.shape for layer in layers)]
+    blurs = network.method == "n2v" and network.blur_pool
+    result = []
+    for axis, size in enumerate(multiple):
+        first, last = 0, layers[-1].shape[axis] - 1
+        for layer, before in reversed(list(zip(layers, inputs, strict=False))):
+            if layer.kind == "upsample":
+                growth = layer.shape[axis] // before[axis]
+                first, last = first // growth, last // growth
+                continue
+            stride = before[axis] // layer.shape[axis]
+            taps = layer.kernel[axis] if layer.kernel else stride
+            taps += 4 * (blurs and layer.kind == "pool")
+            padding = max(0, taps - stride) // 2
+            first, last = first * stride - padding, last * stride - padding + taps - 1
+        result.append(max(-first, last + 1 - size))
+    return tuple(result)
