@@ -300,7 +300,7 @@ def test_refusals(images, options, message):
 def test_small_images_are_scaled_by_their_exact_percentiles():
     image = np.stack([STACK, 3 * STACK + 7], -1)
     low, high = np.percentile(image, (1, 99.8), axis=(0, 1, 2))
-    scaled = intensities.percentile_scaling(one(image), Percentiles()).apply(image)
+    scaled = intensities.scaling_for(one(image), Percentiles()).apply(image)
     np.testing.assert_allclose(scaled, (image - low) / (high - low), atol=1e-6)
 
 
@@ -308,7 +308,7 @@ def test_small_images_are_scaled_by_their_exact_percentiles():
 def test_almost_empty_images_stay_in_range(spot):
     image = np.zeros((60, 60))
     image[3, 3] = spot
-    scaling = intensities.percentile_scaling(one(image), Percentiles())
+    scaling = intensities.scaling_for(one(image), Percentiles())
     assert scaling.scale == (900 if spot == 900 else 1,)
 
 
@@ -324,7 +324,7 @@ def test_large_images_are_scaled_from_a_bounded_sample(monkeypatch):
             read.append(array[key].size)
             return array[key]
 
-    scaling = intensities.percentile_scaling(one(Counting()), Percentiles())
+    scaling = intensities.scaling_for(one(Counting()), Percentiles())
     assert sum(read) <= 2**16
     assert scaling.scale[0] == pytest.approx(np.ptp(np.percentile(array, (1, 99.8))), rel=0.03)
-    assert scaling == intensities.percentile_scaling(one(array), Percentiles())
+    assert scaling == intensities.scaling_for(one(array), Percentiles())

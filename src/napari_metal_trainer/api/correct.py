@@ -21,11 +21,11 @@ from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.jobs.predict import ApplyOptions
-from napari_metal_trainer.core.model.normalisation import Percentiles, Standardised
+from napari_metal_trainer.core.model.normalisation import Standardised
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.data.geometry import Box
-from napari_metal_trainer.data.intensities import percentile_scaling
+from napari_metal_trainer.data.intensities import scaling_for
 from napari_metal_trainer.data.io.samples import Sample
 from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.labelling.corrections import additions
@@ -134,9 +134,8 @@ def _predict(
 ) -> Array:
     """With the whole image's percentiles: a dim box on its own would be stretched."""
     model, settings = open_model(run.path), run.record.settings
-    if isinstance(limits := model.normalisation, Percentiles):
-        fixed = Standardised(**dict(percentile_scaling(sample, limits)))
-        model = replace(model, normalisation=fixed)
+    fixed = Standardised(**dict(scaling_for(sample, model.normalisation)))
+    model = replace(model, normalisation=fixed)
     options = ApplyOptions(
         channels=tuple(range(len(sample.channels))),
         device="cpu" if run.record.attempts[-1].device == "cpu" else "auto",

@@ -12,12 +12,13 @@ from napari_metal_trainer.apply.inputs import Scene
 from napari_metal_trainer.apply.launcher import Launcher
 from napari_metal_trainer.apply.measuring.objects import Objects, measure
 from napari_metal_trainer.apply.session import Session
-from napari_metal_trainer.apply.staging import resample, scaling_for, stage_sample
+from napari_metal_trainer.apply.staging import resample, stage_sample
 from napari_metal_trainer.core.arrays.volumes import Volume
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.events import Listener, Notice
 from napari_metal_trainer.core.jobs.predict import ApplyOptions, Task, TaskFiles
+from napari_metal_trainer.data.intensities import scaling_for
 from napari_metal_trainer.data.io.samples import Sample
 from napari_metal_trainer.results.models.folder import Model
 

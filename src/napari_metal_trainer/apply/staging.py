@@ -8,17 +8,10 @@ import numpy as np
 
 from napari_metal_trainer.core.arrays.volumes import Volume, pieces
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling, Standardised
-from napari_metal_trainer.data.intensities import percentile_scaling
+from napari_metal_trainer.core.model.normalisation import Scaling
 from napari_metal_trainer.data.io.samples import Sample
 
 PIECE_VOXELS = 2**22
-
-
-def scaling_for(sample: Sample, normalisation: Percentiles | Standardised) -> Scaling:
-    if isinstance(normalisation, Standardised):
-        return Scaling(offset=normalisation.offset, scale=normalisation.scale)
-    return percentile_scaling(sample, normalisation)
 
 
 def stage_sample(

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_metal_trainer.core.arrays.boxes import box
 from napari_metal_trainer.core.base import Array, Shape
-from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling
+from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling, Standardised
 from napari_metal_trainer.data.io.samples import Sample
 
 EXACT_VOXELS = 2**23
@@ -15,11 +15,13 @@ _WINDOWS = 64
 _PLASTIC_NUMBER = 1.324717957244746  # its powers spread points evenly over a square
 
 
-def percentile_scaling(sample: Sample, percentiles: Percentiles) -> Scaling:
-    """What maps each channel's percentiles to 0 and 1; exact up to EXACT_VOXELS."""
+def scaling_for(sample: Sample, normalisation: Percentiles | Standardised) -> Scaling:
+    """For training and applying alike. Percentiles are exact up to EXACT_VOXELS."""
+    if isinstance(normalisation, Standardised):
+        return Scaling(offset=normalisation.offset, scale=normalisation.scale)
     parts = [sample.read(window) for window in _windows(sample.shape)]
     voxels = np.concatenate([part.reshape(-1, part.shape[-1]) for part in parts])
-    return scaling_of(voxels, percentiles)
+    return scaling_of(voxels, normalisation)
 
 
 def scaling_of(image: Array, percentiles: Percentiles) -> Scaling:

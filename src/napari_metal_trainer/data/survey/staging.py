@@ -15,8 +15,7 @@ from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling, 
 from napari_metal_trainer.core.run.dataset import Block, Dataset
 from napari_metal_trainer.core.run.folder import DATASET_FILE
 from napari_metal_trainer.core.words import size_text
-from napari_metal_trainer.data.intensities import EXACT_VOXELS, percentile_scaling, scaling_of
-from napari_metal_trainer.data.io.samples import Sample
+from napari_metal_trainer.data.intensities import scaling_for
 from napari_metal_trainer.data.survey.pieces import Pace, Piece
 from napari_metal_trainer.data.survey.survey import Survey
 from napari_metal_trainer.data.survey.unlabelled import standardisation
@@ -51,7 +50,7 @@ def stage(
         pace.report(number, len(pieces), f"Preparing {sample.info.name}")
         image = sample.read(piece.box.slices)
         if piece.sample not in scalings:
-            scalings[piece.sample] = _scaling(sample, image, normalisation)
+            scalings[piece.sample] = scaling_for(sample, normalisation)
         blocks.append(_write(folder, number, role, piece, image, scalings[piece.sample]))
     dataset = Dataset(
         facts=survey.facts,
@@ -72,14 +71,6 @@ def _make_room(folder: Path, needed: int) -> None:
             f"The training data needs {size_text(needed)}, but the disk of {folder} has only "
             f"{size_text(free)} free. Make room, or save the run on another disk."
         )
-
-
-def _scaling(sample: Sample, image: Array, normalisation: Percentiles | Standardised) -> Scaling:
-    if isinstance(normalisation, Standardised):
-        return Scaling(offset=normalisation.offset, scale=normalisation.scale)
-    if image.shape[:-1] == sample.shape and image[..., 0].size <= EXACT_VOXELS:
-        return scaling_of(image, normalisation)  # the same, without reading it again
-    return percentile_scaling(sample, normalisation)
 
 
 def _write(

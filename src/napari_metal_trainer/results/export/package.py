@@ -14,10 +14,11 @@ from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.jobs.export import BORDER_CELLS, Exported, ExportJob
 from napari_metal_trainer.core.model.card import WEIGHTS_FILE, ModelCard
 from napari_metal_trainer.core.model.networks import Network, StarDistNetwork
-from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling
+from napari_metal_trainer.core.model.normalisation import Percentiles
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.run.folder import ENGINE_LOG
 from napari_metal_trainer.core.run.record import RunRecord
+from napari_metal_trainer.data.intensities import scaling_of
 from napari_metal_trainer.results.export import description as described
 from napari_metal_trainer.results.held_out import Crop
 from napari_metal_trainer.results.report import pictures
@@ -46,7 +47,8 @@ def fill_package(
     attachments = sorted(file.name for file in folder.iterdir())
     thresholds = review.thresholds if isinstance(review, SegmentationReview) else None
     example = _example(review.crops[0], network)
-    scaling = _scaling(example, card)
+    limits = card.normalisation
+    scaling = scaling_of(example, limits) if isinstance(limits, Percentiles) else limits
     job = ExportJob(
         attempt=Attempt(threads=available_cores()),
         network=network,
@@ -98,15 +100,6 @@ def _example(crop: Crop, network: Network) -> Array:
     origin = np.clip(middle - shape / 2, 0, crop.shape - shape).astype(int)
     image = crop.image[box(origin, shape)]
     return np.pad(image, [*network.padding(image.shape[:-1]), (0, 0)], "reflect")
-
-
-def _scaling(example: Array, card: ModelCard) -> Scaling:
-    """Exactly the pre-processing that the package describes."""
-    if not isinstance(limits := card.normalisation, Percentiles):
-        return limits
-    voxels = example.reshape(-1, example.shape[-1])
-    low, high = np.percentile(voxels, (limits.low, limits.high), axis=0)
-    return Scaling(offset=low.tolist(), scale=(high - low + described.PERCENTILE_EPSILON).tolist())
 
 
 def _border(network: Network, shape: Shape) -> Shape:
