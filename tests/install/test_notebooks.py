@@ -14,10 +14,9 @@ from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api.notebook.loss_svg import loss_svg
 from napari_metal_trainer.core.events import Fallback, Started, Step, Validation
 from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.results.report.curves import Curves
+from napari_metal_trainer.results.curves import Curves, loss_svg
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TIMEOUT = 600

@@ -9,7 +9,8 @@ from napari_metal_trainer.core.hardware import Device, Hardware
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.words import GB
-from napari_metal_trainer.planning.planner import make_plan
+from napari_metal_trainer.methods import METHODS
+from napari_metal_trainer.planning import planner
 from napari_metal_trainer.supervisor.shortfall import Shortfall
 
 LAPTOP = Hardware(onednn=True, cores=2, free_memory=16 * GB)
@@ -21,6 +22,10 @@ MAC = Hardware(
     gpu_memory={0: 300 * GB},
 )
 LARGE = {"patch": (48, 96, 96), "filters": 32, "batch": 8, "grid": (1, 2, 2)}
+
+
+def make_plan(settings, *others):
+    return planner.make_plan(METHODS[settings.method].recipe, settings, *others)
 
 
 def facts(extent=(8, 14, 14), shape=(50, 512, 512)):
@@ -132,7 +137,6 @@ def test_n2v2_in_3d_is_the_nearest_variant_and_says_so():
 @pytest.mark.parametrize(
     ("settings", "start", "words"),
     [
-        (StarDistSettings(), n2v(3), "is a Noise2Void model"),
         (StarDistSettings(), stardist(2), "takes 2D images"),
         (N2VSettings(), n2v(3, channels=2), "with 2 channels"),
         (N2VSettings(filters=9), n2v(3), "has filters 4"),

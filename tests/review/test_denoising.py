@@ -9,7 +9,7 @@ from skimage.metrics import peak_signal_noise_ratio
 import napari_metal_trainer as nmt
 from napari_metal_trainer.cli import main
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.results.denoising_review import shared_variance
+from napari_metal_trainer.methods.n2v.review import shared_variance
 
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.5])
@@ -69,5 +69,10 @@ def test_a_truth_that_does_not_fit_is_named(denoiser, run, noisy_stack):
             denoiser.review(truth=truth)
     with pytest.raises(nmt.InputError, match="for Noise2Void"):
         run.review(truth=clean)
-    with pytest.raises(nmt.InputError, match="Only StarDist"):
+    with pytest.raises(nmt.InputError, match="Only models that segment"):
         denoiser.review(threshold=0.5)
+
+
+def test_a_denoiser_cannot_start_a_segmentation(denoiser, nuclei):
+    with pytest.raises(nmt.InputError, match="is a Noise2Void model"):
+        nmt.plan(nmt.StarDistSettings(start_from=denoiser.path), *nuclei)

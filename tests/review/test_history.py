@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from run_copies import copy_of
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api.history import known_runs, remember_run
+from napari_metal_trainer.api.history import remember_run
+from napari_metal_trainer.api.run import known_runs
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.supervisor.home import home
 

@@ -6,7 +6,7 @@ from napari_metal_trainer.api import review as reviewing
 from napari_metal_trainer.core import events
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.results.report.curves import MOST_STEPS_READ, read_curves
+from napari_metal_trainer.results.curves import MOST_POINTS, read_curves
 
 
 class Page(HTMLParser):
@@ -70,7 +70,7 @@ def test_curves_drop_lost_steps_and_read_a_bounded_number(run):
     folder = RunFolder(run.path)
     folder.events_file.write_text("\n".join(event.model_dump_json() for event in log)[:-9])
     curves = read_curves(folder, 10000)
-    assert 1000 < len(curves.training) <= MOST_STEPS_READ and curves.fallbacks == [8999]
+    assert 1000 < len(curves.training) <= MOST_POINTS and curves.fallbacks == [8999]
     assert all(loss == (2.0 if step <= 5000 else 1.0) for step, loss in curves.training)
 
 

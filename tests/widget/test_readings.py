@@ -6,7 +6,7 @@ import pytest
 from napari_metal_trainer.core.events import Placement, Started, Step, Usage, Validation
 from napari_metal_trainer.core.hardware import CPU, Device
 from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.widget.train.curves import MOST_POINTS, Curves
+from napari_metal_trainer.results.curves import MOST_POINTS, Curves
 from napari_metal_trainer.widget.train.device_load import Load
 
 GPU = Device(kind="metal", name="Apple M2 GPU")

@@ -10,7 +10,6 @@ import numpy as np
 
 from napari_metal_trainer.api.interrupts import stopping_on_interrupt
 from napari_metal_trainer.api.progress import showing_progress
-from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.apply.arrays import predict_array
 from napari_metal_trainer.apply.folder_job import reporter
 from napari_metal_trainer.apply.inputs import open_scenes
@@ -30,8 +29,8 @@ from napari_metal_trainer.data.io.samples import Sample
 from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.labelling.corrections import additions
 from napari_metal_trainer.labelling.labelled_image import LabelledImage, open_labelled
-from napari_metal_trainer.results.held_out import HeldOut
 from napari_metal_trainer.results.models.folder import open_model
+from napari_metal_trainer.review.held_out import HeldOut
 from napari_metal_trainer.supervisor.home import home
 
 MARGIN_IN_NUCLEI = 2
@@ -91,12 +90,20 @@ class Proposal:
 
 
 def propose(
-    run: Run, image: Any, labels: Any, region: Region, *, on_event: Listener, stop: threading.Event
+    run: RunFolder,
+    image: Any,
+    labels: Any,
+    region: Region,
+    *,
+    on_event: Listener,
+    stop: threading.Event,
 ) -> Proposal:
-    if run.record.plan.method != "stardist":
-        raise InputError("Only StarDist runs have labels to correct. This is a Noise2Void run.")
-    held_out = HeldOut(RunFolder(run.model_path.parent))
-    target = open_labelled(image, labels, region, run.record.settings, held_out.dataset)
+    if not (method := open_model(run.path).method).gives_labels:
+        raise InputError(
+            f"Only StarDist runs have labels to correct. This is a {method.title} run."
+        )
+    held_out = HeldOut(run)
+    target = open_labelled(image, labels, region, run.read_record().settings, held_out.dataset)
     box = Box(region.start, region.stop) & target.extent
     if not box.size:
         raise InputError(f"The box lies outside {target.sample.info.name} or its labels. Move it.")
@@ -112,7 +119,7 @@ def propose(
 
 
 def correct(
-    run: Run,
+    run: RunFolder,
     image: Any,
     labels: Any,
     region: Region,
@@ -130,15 +137,15 @@ def correct(
 
 
 def _predict(
-    run: Run, sample: Sample, window: Box, on_event: Listener, stop: threading.Event
+    run: RunFolder, sample: Sample, window: Box, on_event: Listener, stop: threading.Event
 ) -> Array:
     """With the whole image's percentiles: a dim box on its own would be stretched."""
-    model, settings = open_model(run.path), run.record.settings
+    model, settings = open_model(run.path), run.read_record().settings
     fixed = Standardised(**dict(scaling_for(sample, model.normalisation)))
     model = replace(model, normalisation=fixed)
     options = ApplyOptions(
         channels=tuple(range(len(sample.channels))),
-        device="cpu" if run.record.attempts[-1].device == "cpu" else "auto",
+        device="cpu" if run.read_record().attempts[-1].device == "cpu" else "auto",
         memory_limit_gb=settings.memory_limit_gb,
     )
     axes = "ZYXC"[-sample.ndim - 1 :]

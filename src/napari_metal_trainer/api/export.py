@@ -7,7 +7,6 @@ from pathlib import Path
 
 from napari_metal_trainer.api.interrupts import stopping_on_interrupt
 from napari_metal_trainer.api.progress import showing_progress
-from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.run.folder import RunFolder
@@ -15,7 +14,7 @@ from napari_metal_trainer.results.export.writer import export_folder, export_pac
 
 
 def export(
-    run: Run,
+    folder: RunFolder,
     out: str | os.PathLike[str],
     name: str | None,
     authors: str | Sequence[str],
@@ -23,7 +22,8 @@ def export(
     on_event: Listener | None,
     stop: threading.Event | None,
 ) -> Path:
-    folder, target = RunFolder(run.model_path.parent), Path(out).expanduser().absolute()
+    folder.require_model()
+    target = Path(out).expanduser().absolute()
     with stopping_on_interrupt(stop) as stop:
         if is_package(target):
             with showing_progress(on_event) as listener:

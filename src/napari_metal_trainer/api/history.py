@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.supervisor.home import home
 
 
@@ -18,7 +18,7 @@ def remember_run(path: str | os.PathLike[str]) -> None:
         (entries / hashlib.sha256(name).hexdigest()).write_bytes(name)
 
 
-def known_runs() -> list[Run]:
+def known_folders() -> list[RunFolder]:
     """Every remembered run that can be read just now, the newest first.
 
     The others are not forgotten: their disk may only be unplugged.
@@ -30,6 +30,6 @@ def known_runs() -> list[Run]:
     dated = []
     for path in filter(Path.is_absolute, paths):
         with suppress(OSError, ValueError):
-            run = Run(path)
-            dated.append((datetime.fromisoformat(run.record.created).timestamp(), path, run))
-    return [run for *_, run in sorted(dated, key=lambda entry: entry[:2], reverse=True)]
+            created = datetime.fromisoformat(RunFolder(path).read_record().created)
+            dated.append((created.timestamp(), path))
+    return [RunFolder(path) for _, path in sorted(dated, reverse=True)]

@@ -15,7 +15,7 @@ from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.run.record import RunRecord
-from napari_metal_trainer.core.settings import Method, Settings
+from napari_metal_trainer.core.settings import Settings
 from napari_metal_trainer.data.survey.staging import stage
 from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.journal import LOCK_FILE, holding
@@ -24,7 +24,7 @@ PACKAGE = "napari-metal-trainer"
 LITTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-def default_run_path(method: Method, parent: Path | None = None) -> Path:
+def default_run_path(method: str, parent: Path | None = None) -> Path:
     """A name that is not taken yet."""
     stem = (parent or home() / "runs") / f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{method}"
     paths = (stem if n == 1 else stem.with_name(f"{stem.name}_{n}") for n in count(1))

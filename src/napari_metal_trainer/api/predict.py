@@ -13,7 +13,6 @@ from wakepy import keep
 
 from napari_metal_trainer.api.interrupts import stopping_on_interrupt
 from napari_metal_trainer.api.progress import showing_progress
-from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.apply.arrays import predict_array
 from napari_metal_trainer.apply.cluster import apply_on_cluster
 from napari_metal_trainer.apply.folder_job import Applied, apply_to_files, reporter
@@ -29,7 +28,8 @@ from napari_metal_trainer.data.io.inputs import as_sources, listed
 from napari_metal_trainer.results.models.folder import Model, open_model
 from napari_metal_trainer.supervisor.home import home
 
-ModelLike = Run | str | os.PathLike[str]
+ModelLike = str | os.PathLike[str]
+"""A run, or the path of a run or model folder."""
 
 
 def predict(
@@ -95,13 +95,13 @@ def model_and_options(model: ModelLike, values: dict[str, Any]) -> tuple[Model, 
     except ValidationError as error:
         problems = (f"The option {e['loc'][0]} cannot be used: {e['msg']}." for e in error.errors())
         raise InputError("\n".join(problems)) from error
-    opened = open_model(model.path if isinstance(model, Run) else model)
-    if opened.network.method == "n2v" and options.threshold:
-        raise InputError("A Noise2Void model has no threshold. Leave it out.")
-    if opened.network.method == "n2v" and options.rescale:
+    opened = open_model(model)
+    if not opened.method.gives_labels and options.threshold:
+        raise InputError(f"A {opened.method.title} model has no threshold. Leave it out.")
+    if not opened.method.gives_labels and options.rescale:
         raise InputError(
-            "Rescaling would smear the noise that a Noise2Void model has learnt to remove. "
-            "Apply it as it is, or train one on these images."
+            f"Rescaling would smear the noise that a {opened.method.title} model has learnt to "
+            "remove. Apply it as it is, or train one on these images."
         )
     return opened, options
 

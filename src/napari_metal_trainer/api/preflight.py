@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Listener, ignore
 from napari_metal_trainer.core.findings import refuse_errors
 from napari_metal_trainer.core.hardware import Hardware
@@ -12,6 +13,7 @@ from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Settings
 from napari_metal_trainer.data.survey.survey import Survey, survey
+from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.planning.planner import make_plan
 from napari_metal_trainer.results.models.folder import Model, open_model
 from napari_metal_trainer.supervisor.machine.hardware import measure_hardware
@@ -29,7 +31,9 @@ class Preflight:
         refuse_errors(self.survey.findings)
         assert self.survey.facts is not None
         network = self.start.network if self.start else None
-        planned = make_plan(settings, self.survey.facts, hardware, network)
+        planned = make_plan(
+            METHODS[settings.method].recipe, settings, self.survey.facts, hardware, network
+        )
         return planned.replace(findings=(*planned.findings, *self.survey.findings))
 
 
@@ -44,6 +48,11 @@ def preflight(
     start = previous = None
     if settings.start_from is not None:
         start = open_model(settings.start_from)
+        if start.method is not (method := METHODS[settings.method]):
+            raise InputError(
+                f"The model to start from is a {start.method.title} model, "
+                f"so it cannot start a {method.title} training."
+            )
         if (earlier := RunFolder(Path(start.path).parent)).record_file.is_file():
             previous = earlier.read_dataset()
     found = survey(settings, images, labels, previous=previous, stop=stop, on_event=on_event)

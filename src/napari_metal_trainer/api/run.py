@@ -3,21 +3,26 @@
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from napari_metal_trainer.api.correct import correct
+from napari_metal_trainer.api.export import export
+from napari_metal_trainer.api.history import known_folders
 from napari_metal_trainer.api.notebook.summary import run_html
+from napari_metal_trainer.api.predict import predict_image
+from napari_metal_trainer.api.review import report, review
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Event, Listener
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.run.record import RunRecord, Status
 from napari_metal_trainer.core.run.scores import Scores
 from napari_metal_trainer.core.settings import Region
-from napari_metal_trainer.supervisor.journal import is_in_use
-
-if TYPE_CHECKING:
-    from napari_metal_trainer.results.report.page import Review
+from napari_metal_trainer.review.base import Review
+from napari_metal_trainer.supervisor.journal import run_status
 
 
 class Run:
@@ -31,6 +36,9 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.path} ({self.status})>"
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def _repr_html_(self) -> str:
         return run_html(self._folder, self.status)
 
@@ -41,9 +49,7 @@ class Run:
 
     @property
     def status(self) -> Status | Literal["interrupted"]:
-        in_use = is_in_use(self._folder)  # first, or a run that ends just now looks interrupted
-        status = self.record.status
-        return "interrupted" if status == "running" and not in_use else status
+        return run_status(self._folder)
 
     @property
     def scores(self) -> Scores | None:
@@ -56,33 +62,47 @@ class Run:
     @property
     def model_path(self) -> Path:
         """An ordinary StarDist or N2V model folder."""
-        if not self.has_model:
-            raise InputError(f"The run {self.path} has no model yet. Resume it first.")
-        return self._folder.model
+        return self._folder.require_model()
 
-    def predict(self, image: Any, **options: Any) -> Array:
+    def predict(
+        self,
+        image: Any,
+        *,
+        axes: str | None = None,
+        channels: Sequence[int] | None = None,
+        voxel_size_um: Sequence[float] | None = None,
+        files_are_planes: bool = False,
+        rescale: bool = False,
+        threshold: float | None = None,
+        device: str = "auto",
+        layout: str = "auto",
+        threads: int | None = None,
+        memory_limit_gb: float | None = None,
+        allow_cpu_fallback: bool = True,
+        freeze_timeout_s: float = 30.0,
+        on_event: Listener | None = None,
+        stop: threading.Event | None = None,
+        **unknown: Any,
+    ) -> Array:
         """The labels or the denoised image for an array, a layer or a file, in its own axes.
 
-        Labels have no channel axis. Options: `axes`, `channels`, `voxel_size_um`, `rescale`,
-        `threshold`, `device`, `layout`, `memory_limit_gb`, `on_event`, `stop` and the others in
-        docs/apply.md.
+        Labels have no channel axis. docs/python.md explains the options.
         """
-        from napari_metal_trainer.api.predict import predict_image
-
-        return predict_image(self, image, **options)
+        given = {
+            name: value for name, value in locals().items() if name in ApplyOptions.model_fields
+        }
+        return predict_image(self, image, on_event=on_event, stop=stop, **given, **unknown)
 
     def events(self) -> list[Event]:
         return self._folder.read_events()
 
-    def review(self, *, threshold: float | None = None, truth: Any = None) -> "Review":
+    def review(self, *, threshold: float | None = None, truth: Any = None) -> Review:
         """How good the model is on the held-out data. Starts no engine.
 
         StarDist: `threshold` is saved as the model's probability threshold.
         Noise2Void: `truth`, the same images without noise, adds PSNR and SSIM.
         """
-        from napari_metal_trainer.api.review import review
-
-        return review(self, threshold, truth)
+        return review(self._folder, threshold, truth)
 
     def correct(
         self,
@@ -97,15 +117,11 @@ class Run:
 
         Nothing that is labelled already changes. Warns if they reach into the held-out data.
         """
-        from napari_metal_trainer.api.correct import correct
-
-        return correct(self, image, labels, region, on_event, stop)
+        return correct(self._folder, image, labels, region, on_event, stop)
 
     def report(self, *, truth: Any = None) -> Path:
         """Write `report.html` afresh, and return its path."""
-        from napari_metal_trainer.api.review import report
-
-        return report(self, truth)
+        return report(self._folder, truth)
 
     def export(
         self,
@@ -121,6 +137,13 @@ class Run:
 
         `name`, `authors` and `license`, an SPDX identifier, describe a package.
         """
-        from napari_metal_trainer.api.export import export
+        return export(self._folder, out, name, authors, license, on_event, stop)
 
-        return export(self, out, name, authors, license, on_event, stop)
+
+def known_runs() -> list[Run]:
+    """The user's runs that can be read just now, the newest first."""
+    runs = []
+    for folder in known_folders():
+        with suppress(OSError, InputError):
+            runs.append(Run(folder.path))
+    return runs

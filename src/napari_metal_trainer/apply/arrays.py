@@ -17,7 +17,7 @@ from napari_metal_trainer.supervisor.machine import resources
 def predict_array(predictor: Predictor, scene: Scene, report: Report) -> Array:
     """Labels lose the channel axis. Channels from separate arrays get a first axis."""
     stack, first = scene.stack, scene.samples[0]
-    labels = predictor.model.network.method == "stardist"
+    labels = predictor.model.method.gives_labels
     channels = 1 if labels else len(first.channels)
     shape = (len(scene.samples), *first.shape, channels)
     if (needed := 4 * prod(shape)) > (free := resources.free_memory()):

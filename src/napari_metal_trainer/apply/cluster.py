@@ -72,7 +72,7 @@ def _unfinished(
     recipe, rest = recipe_of(model, options), []
     for target in targets:
         with suppress(InputError, OSError):  # the worker meets it again, and lists it
-            if target.is_finished(target.note(recipe), model.thresholds is not None, True):
+            if target.is_finished(target.note(recipe), model.method.gives_labels, True):
                 applied.skipped.append(target.image)
                 continue
         rest.append(target)

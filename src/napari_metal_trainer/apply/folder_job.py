@@ -60,7 +60,7 @@ def apply_to_files(
             report = reporter(on_event, name, number, len(targets))
             try:
                 note = target.note(recipe)
-                if target.is_finished(note, model.thresholds is not None, overwrite):
+                if target.is_finished(note, model.method.gives_labels, overwrite):
                     applied.skipped.append(target.image)
                 else:
                     _apply(predictor, target, note, report)

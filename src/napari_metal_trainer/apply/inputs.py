@@ -53,7 +53,7 @@ def _scene(stack: Stack, model: Model, options: ApplyOptions) -> Scene:
     samples = samples_of([stack], chosen, as_planes=flat)
     # That a third axis counts planes is too likely to be worth a warning.
     warnings = [guess] if set(stack.guessed) & {*"TC"} and (guess := guess_text(stack)) else []
-    if flat and model.network.method == "stardist" and stack.size("Z") > 1:
+    if flat and model.method.gives_labels and stack.size("Z") > 1:
         warnings.append("The model is 2D, so each plane is segmented on its own.")
     zoom = _zoom(samples[0], model, options)
     if zoom and not options.rescale:
@@ -99,7 +99,7 @@ def _zoom(sample: Sample, model: Model, options: ApplyOptions) -> tuple[float, .
 def _size_warning(sample: Sample, model: Model) -> str:
     assert sample.voxel_size_um and model.card and model.card.voxel_size_um
     advice = "Rescale, or nuclei may be split or missed."
-    if model.network.method == "n2v":
+    if not model.method.gives_labels:
         advice = "Check the result, or train on these images."
     return (
         f"The voxels of {sample.stack.name} measure {_size_text(sample.voxel_size_um)}, but the "

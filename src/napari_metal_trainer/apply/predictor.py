@@ -103,7 +103,7 @@ class Predictor:
             task = Task(scaling=scaling, tiling=tiling, slab=slab, shape=sample.shape, zoom=zoom)
             self._ask(session, task, files, report, sample.info.name)
             result = Volume(files.result)
-            if self.model.thresholds is None:
+            if not self.model.method.gives_labels:
                 return result, None
             return result, measure(result, image, np.load(files.probabilities), pulse)
         finally:

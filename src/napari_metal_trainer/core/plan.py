@@ -6,7 +6,7 @@ from napari_metal_trainer.core.base import Frozen, Shape
 from napari_metal_trainer.core.findings import Finding
 from napari_metal_trainer.core.hardware import CPU, Device
 from napari_metal_trainer.core.model.networks import AnyNetwork
-from napari_metal_trainer.core.settings import Layout, Method, OptimiserName
+from napari_metal_trainer.core.settings import Layout, OptimiserName
 
 MUON_RATE = 5
 """Muon's learning rate as a multiple of the plan's, which is Adam's."""
@@ -78,7 +78,7 @@ class Plan(Frozen):
     findings: tuple[Finding, ...]
 
     @property
-    def method(self) -> Method:
+    def method(self) -> str:
         return self.network.method
 
     @property

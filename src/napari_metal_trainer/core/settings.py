@@ -1,7 +1,7 @@
 """What the user asks for. `None` leaves a choice to the planner."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -10,7 +10,6 @@ from napari_metal_trainer.core.fields import YES_NO, setting
 
 DEFAULT_MINUTES = 10.0
 MAX_MINUTES = 30 * 24 * 60
-Method = Literal["stardist", "n2v"]
 Layout = Literal["native", "folded"]
 OptimiserName = Literal["adam", "muon"]
 
@@ -92,6 +91,8 @@ class MachineOptions(Frozen):
 class TrainingSettings(MachineOptions, ReadOptions):
     """The settings that every method has."""
 
+    needs_labels: ClassVar[bool] = False
+
     minutes: Annotated[float, Field(gt=0, le=MAX_MINUTES)] | None = setting(
         None, "Minutes", "The time budget, start-up and fallbacks included.",
         unset=f"{DEFAULT_MINUTES:g}", flag="--minutes M")
@@ -146,6 +147,7 @@ class TrainingSettings(MachineOptions, ReadOptions):
 class StarDistSettings(TrainingSettings):
     """Settings for segmenting nuclei with StarDist, in 3D or 2D."""
 
+    needs_labels: ClassVar[bool] = True
     method: Literal["stardist"] = "stardist"
     backbone: Literal["unet", "resnet"] | None = setting(
         None, "Backbone", "The kind of network. The ResNet is for 3D only.",

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.settings import SETTINGS, Method, Region, Settings
+from napari_metal_trainer.core.settings import SETTINGS, Region, Settings
 
 MAX_BYTES = 10**7
 _EXPECTED = {
@@ -26,7 +26,7 @@ _EXPECTED = {
 }
 
 
-def read_settings(path: Path | str, method: Method | None = None) -> Settings:
+def read_settings(path: Path | str, method: str | None = None) -> Settings:
     """From a TOML file. It must name its method unless `method` does."""
     path = Path(path).expanduser()
     values = _read_toml(path)
@@ -40,7 +40,7 @@ def read_settings(path: Path | str, method: Method | None = None) -> Settings:
         raise InputError(f"{path}: {error}") from error
 
 
-def make_settings(method: Method, values: Mapping[str, Any]) -> Settings:
+def make_settings(method: str, values: Mapping[str, Any]) -> Settings:
     """Validated settings, or one InputError with a line for each fault."""
     if not isinstance(method, str) or method not in SETTINGS:
         lines = " or ".join(f'method = "{name}"' for name in SETTINGS)

@@ -5,17 +5,21 @@ from collections.abc import Iterator
 from napari_metal_trainer.core.findings import Finding, Fix
 from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.core.model.layers import step_flops
-from napari_metal_trainer.core.model.networks import N2VNetwork, Network, StarDistNetwork
+from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import DEFAULT_MINUTES, Settings
 from napari_metal_trainer.core.words import shape_text, size_text
 from napari_metal_trainer.planning import fitting, speed
-from napari_metal_trainer.planning.choices import Choices
 from napari_metal_trainer.planning.memory import Workload, weight_bytes
-from napari_metal_trainer.planning.n2v_recipe import n2v_recipe
-from napari_metal_trainer.planning.recipe import ENOUGH_STEPS, GROWTH, Growth, Recipe, inherit
-from napari_metal_trainer.planning.stardist_recipe import stardist_recipe
+from napari_metal_trainer.planning.recipe import (
+    ENOUGH_STEPS,
+    GROWTH,
+    Growth,
+    MakeRecipe,
+    Planning,
+    Recipe,
+)
 
 GPU_FULL = "gpu_full"
 SPARE_DISK = 100 * 10**6  # logs, previews and held-out results
@@ -23,13 +27,17 @@ WEIGHT_COPIES_ON_DISK = 14  # three checkpoints of four copies each, and two mod
 
 
 def make_plan(
-    settings: Settings, facts: DataFacts, hardware: Hardware, start: Network | None = None
+    recipe: MakeRecipe,
+    settings: Settings,
+    facts: DataFacts,
+    hardware: Hardware,
+    start: Network | None = None,
 ) -> Plan:
     """The largest recipe that fits and leaves time for enough steps. `start` is fine-tuned."""
-    plan = _largest(settings, facts, hardware, start)
+    plan = _largest(recipe, settings, facts, hardware, start)
     may_move = plan.device.is_gpu and settings.device == "auto" and settings.allow_cpu_fallback
     if may_move and any(finding.code == "cannot_fit" for finding in plan.findings):
-        on_cpu = _largest(settings, facts, hardware.replace(gpus=()), start)
+        on_cpu = _largest(recipe, settings, facts, hardware.replace(gpus=()), start)
         if on_cpu.fits:
             message = "Too little of the GPU's memory is free, so this trains on the CPU."
             note = Finding(level="note", code=GPU_FULL, message=message)
@@ -38,9 +46,19 @@ def make_plan(
 
 
 def _largest(
-    settings: Settings, facts: DataFacts, hardware: Hardware, start: Network | None
+    recipe: MakeRecipe,
+    settings: Settings,
+    facts: DataFacts,
+    hardware: Hardware,
+    start: Network | None,
 ) -> Plan:
-    plans = (_Planner(settings, facts, hardware, start, growth).plan() for growth in GROWTH)
+    def grown(growth: Growth) -> Plan:
+        choices = Planning(settings, facts, growth)
+        if start is not None:
+            choices.inherit(start)
+        return _Planner(settings, hardware, choices, recipe(settings, start, choices)).plan()
+
+    plans = map(grown, GROWTH)
     plan = next(plans)
     for larger in plans if plan.minutes else ():
         seconds = 60 * (larger.minutes or 0)
@@ -52,18 +70,13 @@ def _largest(
 
 class _Planner:
     def __init__(
-        self,
-        settings: Settings,
-        facts: DataFacts,
-        hardware: Hardware,
-        start: Network | None,
-        growth: Growth,
+        self, settings: Settings, hardware: Hardware, choices: Planning, recipe: Recipe
     ) -> None:
         self._settings = settings
-        self._facts = facts
+        self._facts = choices.facts
         self._hardware = hardware
-        self._choices = Choices(settings, facts.ndim)
-        self._recipe = self._make_recipe(start, growth)
+        self._choices = choices
+        self._recipe = recipe
 
     def plan(self) -> Plan:
         settings, recipe, hardware = self._settings, self._recipe, self._hardware
@@ -94,16 +107,6 @@ class _Planner:
             choices=tuple(self._choices.made.values()),
             findings=(*problems, *self._choices.findings),
         )
-
-    def _make_recipe(self, start: Network | None, growth: Growth) -> Recipe:
-        settings, facts, choices = self._settings, self._facts, self._choices
-        if start is not None:
-            inherit(start, settings, facts, choices)
-        if settings.method == "stardist":
-            assert start is None or isinstance(start, StarDistNetwork)
-            return stardist_recipe(settings, facts, choices, growth, start)
-        assert start is None or isinstance(start, N2VNetwork)
-        return n2v_recipe(settings, facts, choices, growth, start)
 
     def _wanted(self) -> Workload:
         choices, recipe, hardware = self._choices, self._recipe, self._hardware

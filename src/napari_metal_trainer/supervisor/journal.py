@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
@@ -13,7 +13,7 @@ from napari_metal_trainer.core.events import Checkpoint, Event
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.core.run.record import AttemptRecord
+from napari_metal_trainer.core.run.record import AttemptRecord, Status
 
 LOCK_FILE = ".lock"
 LOCK_SECONDS = 1.0  # `is_in_use` holds the lock for a moment
@@ -113,3 +113,9 @@ def _replace_folder(new: Path, final: Path) -> None:
     if final.exists():
         final.rename(new.with_name(f"old-{new.name}"))
     new.rename(final)
+
+
+def run_status(folder: RunFolder) -> Status | Literal["interrupted"]:
+    in_use = is_in_use(folder)  # first, or a run that ends just now looks interrupted
+    status = folder.read_record().status
+    return "interrupted" if status == "running" and not in_use else status

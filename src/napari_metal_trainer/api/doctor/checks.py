@@ -17,9 +17,10 @@ from napari_metal_trainer.core.hardware import CPU, Hardware
 from napari_metal_trainer.core.jobs.checkup import Checkup, CheckupJob, Checkups
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.run.folder import ENGINE_LOG
-from napari_metal_trainer.core.settings import Layout, Method, N2VSettings, StarDistSettings
+from napari_metal_trainer.core.settings import Layout, N2VSettings, StarDistSettings
 from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.data.simulated import VOXEL_SIZE_UM, simulated_nuclei
+from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.supervisor.attempt import supervise
 from napari_metal_trainer.supervisor.machine.trial import trial_failure
 from napari_metal_trainer.supervisor.watchdog import Limits
@@ -38,7 +39,7 @@ def run_checks(hardware: Hardware, on_event: Listener, stop: threading.Event) ->
             message = f"Training on {device.name}, {layout} layout"
             on_event(Progress(done=done, total=len(cases) + 1, message=message))
             attempt = Attempt(device=device, layout=layout, threads=hardware.cores)
-            checks += bench.check(attempt, get_args(Method))
+            checks += bench.check(attempt, tuple(METHODS))
     return checks
 
 
@@ -59,7 +60,7 @@ class _Bench:
                 settings, source, masks, out=out, on_event=ignore, stop=self.stop, prepare_only=True
             )
 
-    def check(self, attempt: Attempt, methods: tuple[Method, ...]) -> list[Check]:
+    def check(self, attempt: Attempt, methods: tuple[str, ...]) -> list[Check]:
         """In one process, which is quicker; if that fails, one each, to see which is at fault."""
         job = CheckupJob(attempt=attempt, runs=tuple(self.folder / method for method in methods))
         outcome = supervise(job, self.folder / ENGINE_LOG, Limits(), ignore, self.stop)
@@ -77,7 +78,7 @@ class _Bench:
 
 
 def _check(
-    attempt: Attempt, method: Method, measured: Checkup | None, failure: Failure | None
+    attempt: Attempt, method: str, measured: Checkup | None, failure: Failure | None
 ) -> Check:
     if failure is not None:
         failure = failure.replace(

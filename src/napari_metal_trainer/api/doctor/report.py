@@ -6,10 +6,10 @@ from napari_metal_trainer.core.base import Frozen
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.hardware import Device, Hardware
 from napari_metal_trainer.core.jobs.checkup import Checkup
-from napari_metal_trainer.core.settings import Layout, Method
+from napari_metal_trainer.core.settings import Layout
 from napari_metal_trainer.core.words import size_text
+from napari_metal_trainer.methods import METHODS
 
-METHOD_NAMES = {"stardist": "StarDist3D", "n2v": "N2V 3D"}
 HEADINGS = ("Device", "Layout", "Method", "Error", "Convolutions", "Step", "Loss", "Result")
 LEGEND = "Error: how far the loss and gradients are from the reference, relative to their size."
 
@@ -19,13 +19,13 @@ class Check(Frozen):
 
     device: Device
     layout: Layout
-    method: Method
+    method: str
     measured: Checkup | None = None
     failure: Failure | None = None
 
     @property
     def name(self) -> str:
-        return f"{METHOD_NAMES[self.method]} on {self.device.name}, {self.layout} layout"
+        return f"{METHODS[self.method].title} on {self.device.name}, {self.layout} layout"
 
     @property
     def is_known_limit(self) -> bool:
@@ -47,7 +47,7 @@ class Check(Frozen):
                 f"{measured.first_loss:.3g} to {measured.last_loss:.3g}",
             )
         result = "ok" if self.failure is None else "not used" if self.is_known_limit else "FAILED"
-        return (self.device.name, self.layout, METHOD_NAMES[self.method], *numbers, result)
+        return (self.device.name, self.layout, METHODS[self.method].title, *numbers, result)
 
 
 class DoctorReport(Frozen):

@@ -3,9 +3,8 @@
 import sys
 import time
 
-from napari_metal_trainer.api.notebook.loss_svg import loss_svg
 from napari_metal_trainer.core.events import Ended, Event, Step
-from napari_metal_trainer.results.report.curves import Curves
+from napari_metal_trainer.results.curves import Curves, loss_svg
 
 REDRAW_SECONDS = 1.0
 

@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from html import escape
 
-from napari_metal_trainer.api.notebook.loss_svg import loss_svg
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.run.record import RunRecord
 from napari_metal_trainer.core.words import count_text, duration_text, shape_text
-from napari_metal_trainer.results.report.curves import read_curves
+from napari_metal_trainer.results.curves import loss_svg, read_curves
+from napari_metal_trainer.results.report.methods_text import model_title
 
-METHOD_NAMES = {"stardist": "StarDist", "n2v": "Noise2Void"}
 LEFT = 'style="text-align:left"'
 
 
 def run_html(folder: RunFolder, status: str) -> str:
     record = folder.read_record()
     plot = loss_svg(read_curves(folder, record.step))
-    title = f"{METHOD_NAMES[record.plan.method]} {record.plan.network.ndim}D: {status}"
+    title = f"{model_title(record)}: {status}"
     rows = "".join(
         f"<tr><th {LEFT}>{name}</th><td {LEFT}>{escape(text)}</td></tr>"
         for name, text in _rows(folder, record)

@@ -62,6 +62,11 @@ class RunFolder:
         """Where the engine puts `model` and `review` until the supervisor accepts them."""
         return RunFolder(self.path / ".pending")
 
+    def require_model(self) -> Path:
+        if not self.model.is_dir():
+            raise InputError(f"The run {self.path} has no model yet. Resume it first.")
+        return self.model
+
     def read_dataset(self) -> Dataset:
         return Dataset.load(self.data / DATASET_FILE)
 

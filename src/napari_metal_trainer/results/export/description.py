@@ -17,8 +17,7 @@ from napari_metal_trainer.core.model.networks import Network, StarDistNetwork
 from napari_metal_trainer.core.model.normalisation import Percentiles
 from napari_metal_trainer.core.run.record import RunRecord
 from napari_metal_trainer.core.run.scores import Thresholds
-from napari_metal_trainer.results.report.citations import citations
-from napari_metal_trainer.results.report.methods_text import PACKAGE, model_title
+from napari_metal_trainer.results.report.methods_text import PACKAGE, citations, model_title
 
 FORMAT_VERSION = "0.5.12"
 DESCRIPTION, README, COVER = "rdf.yaml", "README.md", "cover.png"

@@ -20,12 +20,11 @@ from napari_metal_trainer.core.run.folder import ENGINE_LOG
 from napari_metal_trainer.core.run.record import RunRecord
 from napari_metal_trainer.data.intensities import scaling_of
 from napari_metal_trainer.results.export import description as described
-from napari_metal_trainer.results.held_out import Crop
-from napari_metal_trainer.results.report import pictures
-from napari_metal_trainer.results.report.citations import citations
-from napari_metal_trainer.results.report.methods_text import methods_paragraph
-from napari_metal_trainer.results.report.page import Review
-from napari_metal_trainer.results.segmentation_review import SegmentationReview
+from napari_metal_trainer.results.models.folder import open_model
+from napari_metal_trainer.results.report.methods_text import citations, methods_paragraph
+from napari_metal_trainer.review import pictures
+from napari_metal_trainer.review.base import Review
+from napari_metal_trainer.review.held_out import JudgedBox
 from napari_metal_trainer.supervisor.fallback import run_job
 from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.machine.resources import available_cores
@@ -45,7 +44,7 @@ def fill_package(
     network, card = record.plan.network, ModelCard.of(folder)
     assert card is not None
     attachments = sorted(file.name for file in folder.iterdir())
-    thresholds = review.thresholds if isinstance(review, SegmentationReview) else None
+    thresholds = open_model(folder).thresholds
     example = _example(review.crops[0], network)
     limits = card.normalisation
     scaling = scaling_of(example, limits) if isinstance(limits, Percentiles) else limits
@@ -92,7 +91,7 @@ def fill_package(
     (folder / described.DESCRIPTION).write_text(text, encoding="utf-8")
 
 
-def _example(crop: Crop, network: Network) -> Array:
+def _example(crop: JudgedBox, network: Network) -> Array:
     """A small box around the likeliest nucleus, or else the middle, padded to a valid size."""
     shape = np.minimum(crop.shape, EXAMPLE_SHAPES[network.ndim])
     best = np.argwhere(crop.result == 1) if crop.labels is not None else ()
@@ -110,12 +109,7 @@ def _border(network: Network, shape: Shape) -> Shape:
 
 
 def _cover(review: Review) -> bytes:
-    if isinstance(review, SegmentationReview):
-        panels = pictures.segmentation_strip(review, review.crops[0]).panels
-        pair = panels["Image"], panels["Model"]
-    else:
-        panels = pictures.denoising_strip(review.crops[0]).panels
-        pair = panels["Before"], panels["After"]
+    pair = list(review.strip(review.crops[0]).panels.values())[:2]
     side = min(pair[0].shape[:2])
     return pictures.png(np.hstack([panel[:side, :side] for panel in pair]))
 

@@ -16,13 +16,12 @@ from napari_metal_trainer.core.model.card import (
     WEIGHTS_FILE,
 )
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.results.denoising_review import DenoisingReview
+from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.results.export.description import checked_credits
 from napari_metal_trainer.results.export.package import fill_package
-from napari_metal_trainer.results.held_out import HeldOut
 from napari_metal_trainer.results.models.folder import open_model
 from napari_metal_trainer.results.report.methods_text import model_title
-from napari_metal_trainer.results.segmentation_review import SegmentationReview
+from napari_metal_trainer.review.held_out import HeldOut
 
 
 def is_package(out: Path) -> bool:
@@ -51,12 +50,12 @@ def export_package(
 ) -> None:
     record = run.read_record()
     credits = checked_credits(name, f"{model_title(record)} {out.stem}", authors, license)
-    judge = SegmentationReview if record.plan.method == "stardist" else DenoisingReview
     with _beside(run, out) as scratch:
         if out.is_dir():
             raise InputError(f"{out} is a folder. Choose another name for the package.")
         contents = _copy_model(run, scratch)
-        fill_package(contents, scratch, record, judge(HeldOut(run)), credits, on_event, stop)
+        review = METHODS[record.plan.method].review(HeldOut(run), None, None)
+        fill_package(contents, scratch, record, review, credits, on_event, stop)
         archive = Path(shutil.make_archive(str(scratch / "package"), "zip", contents))
         _refuse_if_cancelled(stop)
         archive.replace(out)
@@ -66,7 +65,7 @@ def _copy_model(run: RunFolder, scratch: Path) -> Path:
     """By name: the libraries would load a stray `._weights_best.h5` in place of the weights."""
     model = open_model(run.path)
     (copy := scratch / "model").mkdir()
-    thresholds = [THRESHOLDS_FILE] * (model.network.method == "stardist")
+    thresholds = [THRESHOLDS_FILE] if model.method.gives_labels else []
     for name in (CONFIG_FILE, WEIGHTS_FILE, CARD_FILE, *thresholds):
         if not (model.path / name).is_file():
             raise InputError(f"{model.path} has no {name}. Copy the whole run folder again.")

@@ -16,7 +16,8 @@ from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.model.normalisation import Percentiles, Standardised
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.run.scores import Thresholds
-from napari_metal_trainer.results.models import configs
+from napari_metal_trainer.methods import METHODS
+from napari_metal_trainer.methods.base import Method, UnsupportedError
 from napari_metal_trainer.results.models.weights import COPY_AGAIN, check_weights, find_weights
 
 LARGEST_JSON = 10**6
@@ -31,30 +32,30 @@ class Model:
     weights: Path
     normalisation: Percentiles | Standardised
     thresholds: Thresholds | None
-    """None for N2V."""
+    """None unless the method gives labels."""
     card: ModelCard | None
     """None for anybody else's folder."""
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.network.method]
 
 
 def open_model(path: str | os.PathLike[str]) -> Model:
     """A run's model, or a StarDist or N2V folder. Raises InputError unless all of it is usable."""
     folder = _model_folder(Path(path).expanduser().absolute())
-    normalisation: Percentiles | Standardised
-    network: Network
     with _reading(folder / CONFIG_FILE) as config:
-        if "n_rays" in config:
-            network, normalisation = configs.stardist_network(config), Percentiles()
-        elif any(key.startswith("n2v_") for key in config):
-            network = configs.n2v_network(config)
-            normalisation = configs.n2v_normalisation(config, network.channels)
-        else:
-            raise configs.UnsupportedError("it is neither a StarDist nor a Noise2Void model")
+        readings = (method.read_config(config) for method in METHODS.values())
+        if (found := next(filter(None, readings), None)) is None:
+            titles = " nor a ".join(method.title for method in METHODS.values())
+            raise UnsupportedError(f"it is neither a {titles} model")
+    network, normalisation = found
     weights = find_weights(folder)
     check_weights(weights, network)
     card = _card(folder, network)
-    if card and network.method == "stardist":
+    if card and isinstance(normalisation, Percentiles):  # which config.json does not hold
         normalisation = card.normalisation
-    thresholds = _thresholds(folder) if network.method == "stardist" else None
+    thresholds = _thresholds(folder) if METHODS[network.method].gives_labels else None
     return Model(folder, network, weights, normalisation, thresholds, card)
 
 
@@ -66,9 +67,7 @@ def _model_folder(path: Path) -> Path:
         raise InputError(f"{path} is a file. {unpack} the folder that holds {CONFIG_FILE}.")
     if (run := RunFolder(path)).record_file.is_file():
         run.read_record()
-        if not run.model.is_dir():
-            raise InputError(f"The run {path} has no model yet. Resume it first.")
-        return run.model
+        return run.require_model()
     if (path / CONFIG_FILE).is_file():
         return path
     inner = sorted(file.parent.name for file in path.glob(f"*/{CONFIG_FILE}"))
@@ -81,7 +80,7 @@ def _card(folder: Path, network: Network) -> ModelCard | None:
         return None
     with _reading(folder / CARD_FILE) as saved:
         if saved.get("format", 1) > ModelCard.model_fields["format"].default:
-            raise configs.UnsupportedError("it was made by a newer napari-metal-trainer")
+            raise UnsupportedError("it was made by a newer napari-metal-trainer")
         card = ModelCard.model_validate(saved)
         sizes = card.voxel_size_um or (1,) * network.ndim
         if len(card.channels) != network.channels or len(sizes) != network.ndim or min(sizes) <= 0:
@@ -106,7 +105,7 @@ def _reading(file: Path) -> Iterator[dict[str, Any]]:
         if not isinstance(content := json.loads(file.read_bytes()), dict):
             raise ValueError("it holds no settings")
         yield content
-    except configs.UnsupportedError as error:
+    except UnsupportedError as error:
         raise InputError(
             f"The model {file.parent} cannot be used: {error}. Use another, or train a new one."
         ) from error

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 
-from napari_metal_trainer.core.model.networks import StarDistNetwork
 from napari_metal_trainer.core.model.normalisation import Percentiles
 from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
 from napari_metal_trainer.core.run.dataset import Block, Dataset
 from napari_metal_trainer.core.run.record import AttemptRecord, RunRecord
 from napari_metal_trainer.core.words import count_text, duration_text, shape_text
-from napari_metal_trainer.results.report.citations import citations
+from napari_metal_trainer.methods import METHODS
+from napari_metal_trainer.methods.base import Citation
 
-METHOD_NAMES = {"stardist": "StarDist", "n2v": "Noise2Void"}
 PACKAGE = "napari-metal-trainer"
 
 
 def model_title(record: RunRecord) -> str:
-    return f"{METHOD_NAMES[record.plan.method]} {record.plan.network.ndim}D"
+    return f"{METHODS[record.plan.method].title} {record.plan.network.ndim}D"
+
+
+def citations(record: RunRecord) -> list[Citation]:
+    return METHODS[record.plan.method].citations(record.plan)
 
 
 def methods_paragraph(record: RunRecord, dataset: Dataset) -> str:
@@ -71,24 +74,7 @@ def _rounded(values: Iterable[float]) -> list[float]:
 
 
 def _network(record: RunRecord, dataset: Dataset) -> Iterator[str]:
-    network, spots = record.plan.network, record.plan.blind_spots
-    is_resnet = isinstance(network, StarDistNetwork) and network.backbone == "resnet"
-    body = f"ResNet of {network.depth} blocks" if is_resnet else f"U-Net of depth {network.depth}"
-    text = f"The network was a {body} with {network.filters} initial filters"
-    if isinstance(network, StarDistNetwork):
-        yield f"{text}, predicting {network.rays} rays on a {shape_text(network.grid)} grid."
-        return
-    assert spots is not None
-    yield text + (" and no top skip connection." if network.skip_top else ".")
-    source = "the median of their neighbours" if spots.replacement == "median" else "a neighbour"
-    line = ""
-    if spots.struct_axis is not None:
-        axis = "ZYX"[-network.ndim :][spots.struct_axis]
-        line = f", and {spots.struct_radius} on either side along {axis} were masked too"
-    yield (
-        f"In each patch {spots.percent:g}% of the pixels were replaced by {source} within a "
-        f"radius of {spots.radius}{line}."
-    )
+    yield METHODS[record.plan.method].describe(record.plan)
 
 
 def _working_attempts(record: RunRecord) -> list[AttemptRecord]:

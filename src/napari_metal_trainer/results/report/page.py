@@ -15,21 +15,19 @@ from napari_metal_trainer.core.files import writing
 from napari_metal_trainer.core.run.dataset import Dataset
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.words import count_text, duration_text, shape_text
-from napari_metal_trainer.results.denoising_review import DenoisingReview
-from napari_metal_trainer.results.report import pictures
-from napari_metal_trainer.results.report.citations import citations
-from napari_metal_trainer.results.report.curves import Chart, read_curves
+from napari_metal_trainer.methods import METHODS
+from napari_metal_trainer.results.curves import loss_svg, read_curves
 from napari_metal_trainer.results.report.methods_text import methods_paragraph, model_title
-from napari_metal_trainer.results.segmentation_review import SegmentationReview
+from napari_metal_trainer.review import pictures
+from napari_metal_trainer.review.base import Review
 
-Review = SegmentationReview | DenoisingReview
 STRIPS = 2
 MOST_IMAGES_LISTED = 60
 
 
 def write_report(folder: RunFolder, dataset: Dataset, status: str, review: Review | None) -> None:
     record = folder.read_record()
-    curves = read_curves(folder, record.step)
+    method = METHODS[record.plan.method]
     images = list(_images(dataset))
     page = _template().render(
         name=folder.path.name,
@@ -40,21 +38,15 @@ def write_report(folder: RunFolder, dataset: Dataset, status: str, review: Revie
         dataset=dataset,
         images=images[:MOST_IMAGES_LISTED],
         more_images=max(0, len(images) - MOST_IMAGES_LISTED),
-        chart=Chart(curves) if curves.training else None,
+        chart=loss_svg(read_curves(folder, record.step)),
         review=review,
-        strips=_strips(review) if review else [],
-        colours=pictures,
+        strips=list(map(review.strip, review.crops[:STRIPS])) if review else [],
+        method=method,
         methods=methods_paragraph(record, dataset) if review else None,
-        citations=citations(record),
+        citations=method.citations(record.plan),
     )
     with writing(folder.report) as file:
         file.write(page.encode(errors="replace"))  # a file's name need not be valid Unicode
-
-
-def _strips(review: Review) -> list[pictures.Strip]:
-    if isinstance(review, SegmentationReview):
-        return [pictures.segmentation_strip(review, crop) for crop in review.crops[:STRIPS]]
-    return [pictures.denoising_strip(crop) for crop in review.crops[:STRIPS]]
 
 
 def _images(dataset: Dataset) -> Iterator[dict[str, str]]:

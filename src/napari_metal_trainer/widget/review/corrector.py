@@ -9,6 +9,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.data.geometry import Box
@@ -163,7 +164,13 @@ class Corrector(QWidget):
             self._pair, self._region = self._chosen()
             image, labels = source_from_channels(self._pair.images), self._pair.labels
             self.task.start(
-                partial(propose, self._run, image, source_from_layer(labels), self._region)
+                partial(
+                    propose,
+                    RunFolder(self._run.path),
+                    image,
+                    source_from_layer(labels),
+                    self._region,
+                )
             )
             self.message.say("")
         except InputError as error:

@@ -6,8 +6,9 @@ from typing import Any
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_metal_trainer.results.denoising_review import DenoisingReview, matched_limits
-from napari_metal_trainer.results.held_out import Crop
+from napari_metal_trainer.methods.n2v.review import DenoisingReview
+from napari_metal_trainer.review.held_out import JudgedBox
+from napari_metal_trainer.review.pictures import matched_limits
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.review.stage import Stage
 from napari_metal_trainer.widget.ui.controls import Message, ask_for_path, button, column, row
@@ -77,7 +78,7 @@ class DenoisingPanel(QWidget):
         self._stage.clear()
         self.show_view(self._view)
 
-    def _add(self, crop: Crop, channel: int) -> None:
+    def _add(self, crop: JudgedBox, channel: int) -> None:
         before, after = crop.image[..., [channel]], crop.result[..., [channel]]
         limits, around_zero = matched_limits(crop, channel)
         self._stage.begin(self._opened, crop)

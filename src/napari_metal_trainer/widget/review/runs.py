@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_metal_trainer.api.history import known_runs, remember_run
-from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.api.history import remember_run
+from napari_metal_trainer.api.run import Run, known_runs
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.run.record import RunRecord
 from napari_metal_trainer.widget.state import DockState
@@ -21,7 +21,7 @@ from napari_metal_trainer.widget.ui.tasks import Task
 from napari_metal_trainer.widget.viewer.selection import Pair
 
 if TYPE_CHECKING:
-    from napari_metal_trainer.results.report.page import Review
+    from napari_metal_trainer.review.base import Review
 
 _PURPOSES = {"stardist": "nuclei", "n2v": "denoising"}
 

@@ -8,9 +8,9 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.results.held_out import Crop
-from napari_metal_trainer.results.report.pictures import CORRECT, FALSE, MISSED
-from napari_metal_trainer.results.segmentation_review import IOUS, Mistake, SegmentationReview
+from napari_metal_trainer.methods.stardist.review import IOUS, Mistake, SegmentationReview
+from napari_metal_trainer.review.held_out import JudgedBox
+from napari_metal_trainer.review.pictures import CORRECT, FALSE, MISSED
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.review.stage import Stage
 from napari_metal_trainer.widget.review.threshold import ThresholdSlider
@@ -126,12 +126,12 @@ class SegmentationPanel(QWidget):
         part = f"Part {number + 1} of {count_text(len(crops), 'held-out part')}, in "
         self.where.say(f"{part}{crop.sample.name}. {_LEGEND}" if len(crops) > 1 else _LEGEND)
 
-    def _outlines(self, crop: Crop) -> Array:
+    def _outlines(self, crop: JudgedBox) -> Array:
         """Correct nuclei keep ids of their own, so that touching ones are outlined apart."""
         verdicts = self.review.verdicts(crop, self.slider.threshold)
         return np.where(verdicts == 1, crop.result + 3, verdicts)
 
-    def _draw(self, crop: Crop) -> None:
+    def _draw(self, crop: JudgedBox) -> None:
         stage = self._stage
         if stage.shows(crop):
             self.layer.data = stage.placed(self._outlines(crop))[0]

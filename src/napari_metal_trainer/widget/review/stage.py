@@ -8,8 +8,8 @@ from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.data.io.layers import result_layer, world_position
-from napari_metal_trainer.results.denoising_review import matched_limits
-from napari_metal_trainer.results.held_out import Crop
+from napari_metal_trainer.review.held_out import JudgedBox
+from napari_metal_trainer.review.pictures import matched_limits
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.state import DockState
 from napari_metal_trainer.widget.viewer.camera import Excerpt, OwnLayers, go_to
@@ -22,13 +22,13 @@ class Stage:
     def __init__(self, state: DockState) -> None:
         self._state, self.viewer = state, state.viewer
         self._own = OwnLayers(self.viewer)
-        self.crop: Crop | None = None
+        self.crop: JudgedBox | None = None
         self._source: Any = None
         self._labels: Any = None
         self._axes: str | None = None
         self._excerpt: Excerpt | None = None
 
-    def shows(self, crop: Crop) -> bool:
+    def shows(self, crop: JudgedBox) -> bool:
         """False too once the user has closed one of its layers."""
         layers = [*self._own.layers, *[self._source] * (self._source is not None)]
         return self.crop is crop and all(is_open(self.viewer, layer) for layer in layers)
@@ -44,7 +44,7 @@ class Stage:
             self.clear()
             self.viewer.reset_view()
 
-    def begin(self, opened: Opened, crop: Crop) -> None:
+    def begin(self, opened: Opened, crop: JudgedBox) -> None:
         assert opened.review is not None
         self.clear()
         self.crop, self._axes = crop, opened.record.settings.axes
@@ -109,7 +109,7 @@ class Stage:
             middle[0] = content.sum(axis=(1, 2)).argmax()
         self.look(middle + self.crop.origin, self.crop.shape, CROP_SURROUNDINGS)
 
-    def _find_source(self, run: Run, crop: Crop) -> bool:
+    def _find_source(self, run: Run, crop: JudgedBox) -> bool:
         if (layers := self._state.layers_of(run)) is None:
             return False
         (images, labels), number = layers, crop.sample.source

@@ -7,7 +7,7 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
 from napari_metal_trainer.api.run import Run
-from napari_metal_trainer.results.segmentation_review import HIGHEST_THRESHOLD, SegmentationReview
+from napari_metal_trainer.methods.stardist.review import HIGHEST_THRESHOLD, SegmentationReview
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.ui.controls import Message, column, row, tip
 from napari_metal_trainer.widget.ui.layout import link

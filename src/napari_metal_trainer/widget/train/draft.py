@@ -7,7 +7,6 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_metal_trainer.core.settings import (
     DEFAULT_MINUTES,
-    Method,
     N2VSettings,
     ReadOptions,
     Region,
@@ -16,7 +15,7 @@ from napari_metal_trainer.core.settings import (
 )
 from napari_metal_trainer.data.settings_file import make_settings
 
-SETTINGS: dict[Method, type[Settings]] = {"stardist": StarDistSettings, "n2v": N2VSettings}
+SETTINGS: dict[str, type[Settings]] = {"stardist": StarDistSettings, "n2v": N2VSettings}
 ABOUT_THE_DATA = (*ReadOptions.model_fields, "split_binary_masks", "as_planes", "struct_axis")
 """These are forgotten when other images are chosen."""
 _SHARED = (
@@ -32,8 +31,8 @@ class Draft(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.method: Method = "stardist"
-        self._values: dict[Method, dict[str, Any]] = {method: {} for method in SETTINGS}
+        self.method: str = "stardist"
+        self._values: dict[str, dict[str, Any]] = {method: {} for method in SETTINGS}
 
     def get(self, name: str) -> Any:
         """None unless the user has set it."""
@@ -43,7 +42,7 @@ class Draft(QObject):
     def minutes(self) -> Any:
         return None if self.get("steps") else self.get("minutes") or DEFAULT_MINUTES
 
-    def set_method(self, method: Method) -> None:
+    def set_method(self, method: str) -> None:
         self.method = method
         self.changed.emit()
 

@@ -4,18 +4,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from napari_metal_trainer.api.history import known_runs
-from napari_metal_trainer.api.run import Run
-from napari_metal_trainer.core.settings import Method
+from napari_metal_trainer.api.run import Run, known_runs
 from napari_metal_trainer.widget.ui.preferences import preferences
 
 MOST_LISTED = 12
-METHOD_NAMES: dict[Method, str] = {"stardist": "Segment nuclei", "n2v": "Denoise"}
+METHOD_NAMES: dict[str, str] = {"stardist": "Segment nuclei", "n2v": "Denoise"}
 
 
 @dataclass(frozen=True)
 class Earlier:
-    models: tuple[tuple[Method, str, Path], ...] = ()
+    models: tuple[tuple[str, str, Path], ...] = ()
     unfinished: Run | None = None
     offer: str = ""
 

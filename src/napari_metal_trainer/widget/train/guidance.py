@@ -5,7 +5,6 @@ from typing import Literal
 
 from napari_metal_trainer.core.findings import Finding
 from napari_metal_trainer.core.plan import Plan
-from napari_metal_trainer.core.settings import Method
 from napari_metal_trainer.core.words import count_text, duration_text
 from napari_metal_trainer.widget.ui.controls import Level
 from napari_metal_trainer.widget.viewer.selection import Selection
@@ -27,7 +26,7 @@ _PAINT = (
 
 @dataclass(frozen=True)
 class Situation:
-    method: Method
+    method: str
     selection: Selection
     engine_missing: bool = False
     problem: str = ""

@@ -18,7 +18,7 @@ from napari_metal_trainer.core.events import (
 from napari_metal_trainer.core.run.dataset import Dataset
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Settings
-from napari_metal_trainer.widget.train.curves import Curves
+from napari_metal_trainer.results.curves import Curves
 from napari_metal_trainer.widget.ui.preferences import prefer, preferences
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core.hardware import Hardware
-from napari_metal_trainer.core.settings import Method
 from napari_metal_trainer.widget.train.draft import Draft
 from napari_metal_trainer.widget.train.earlier import METHOD_NAMES, MOST_LISTED, Earlier
 from napari_metal_trainer.widget.ui.controls import ask_for_path, button, row
@@ -21,7 +20,7 @@ _TIMES = {
     180: "About 3 hours",
     480: "About 8 hours: overnight",
 }
-_METHOD_TIPS: dict[Method, str] = {
+_METHOD_TIPS: dict[str, str] = {
     "stardist": "Train StarDist to outline every nucleus, from some that you have labelled.",
     "n2v": "Train Noise2Void to remove noise. It learns from the noisy images alone.",
 }

@@ -9,7 +9,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSizePolicy
 
 from napari_metal_trainer.core.events import Fallback
-from napari_metal_trainer.widget.train.curves import Curves
+from napari_metal_trainer.results.curves import Curves
 from napari_metal_trainer.widget.ui.controls import tip
 from napari_metal_trainer.widget.ui.style import Colours
 

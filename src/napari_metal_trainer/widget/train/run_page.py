@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core import events
 from napari_metal_trainer.core.words import duration_text
-from napari_metal_trainer.widget.train.curves import Curves
+from napari_metal_trainer.results.curves import Curves
 from napari_metal_trainer.widget.train.device_load import Load
 from napari_metal_trainer.widget.train.jobs import Picture
 from napari_metal_trainer.widget.train.outcome import Outcome

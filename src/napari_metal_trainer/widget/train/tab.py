@@ -9,7 +9,6 @@ from qtpy.QtWidgets import QWidget
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Planned
-from napari_metal_trainer.core.settings import Method
 from napari_metal_trainer.widget.state import DockState
 from napari_metal_trainer.widget.train import jobs
 from napari_metal_trainer.widget.train.draft import ABOUT_THE_DATA
@@ -22,7 +21,7 @@ from napari_metal_trainer.widget.ui.preferences import prefer, preferences
 from napari_metal_trainer.widget.ui.tasks import Task, explain
 from napari_metal_trainer.widget.viewer.selection import Selection, is_open
 
-_HEADINGS: dict[Method, str] = {
+_HEADINGS: dict[str, str] = {
     "stardist": "Learning to segment nuclei (StarDist)",
     "n2v": "Learning to denoise (Noise2Void)",
 }
@@ -86,7 +85,7 @@ class TrainTab(QWidget):
         self._run = run
         self._begin(settings.method, partial(jobs.resume, run, **how))
 
-    def _begin(self, method: Method, job: Any) -> None:
+    def _begin(self, method: str, job: Any) -> None:
         self.form.notices.clear()
         self.form.places.clear()
         self.form.footer.last_run.hide()

@@ -7,7 +7,6 @@ from typing import Any
 
 from napari.layers import Labels
 
-from napari_metal_trainer.core.settings import Method
 from napari_metal_trainer.data.io.layer_sources import source_from_channels, source_from_layer
 
 OURS = "metal_trainer_preview"
@@ -50,7 +49,7 @@ class Selection:
             return self.labels_path is not None
         return bool(self.pairs) and all(pair.labels is not None for pair in self.pairs)
 
-    def sources(self, method: Method) -> tuple[Any, Any]:
+    def sources(self, method: str) -> tuple[Any, Any]:
         """Images and labels for `train`. They refer to no layer, so any thread may read them."""
         labelled = method == "stardist" and self.has_labels
         if self.image_path:
@@ -58,7 +57,7 @@ class Selection:
         images = [source_from_channels(pair.images) for pair in self.pairs]
         return images, [source_from_layer(pair.labels) for pair in self.pairs] if labelled else None
 
-    def expressions(self, method: Method) -> tuple[str, str | None]:
+    def expressions(self, method: str) -> tuple[str, str | None]:
         """The same as Python code, for napari's console."""
         if self.image_path:
             images, labels = repr(str(self.image_path)), repr(str(self.labels_path))

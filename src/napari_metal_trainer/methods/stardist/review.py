@@ -13,8 +13,21 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.model.card import THRESHOLDS_FILE
 from napari_metal_trainer.core.run.scores import Scores, Thresholds
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.results.comparison import Previous
-from napari_metal_trainer.results.held_out import Crop, HeldOut
+from napari_metal_trainer.review.base import Review
+from napari_metal_trainer.review.comparison import Previous
+from napari_metal_trainer.review.held_out import HeldOut, JudgedBox
+from napari_metal_trainer.review.pictures import (
+    CORRECT,
+    FALSE,
+    LABEL,
+    MISSED,
+    Strip,
+    best_view,
+    enlarged,
+    in_grey,
+    matched_limits,
+    with_outlines,
+)
 
 IOUS = (0.5, 0.6, 0.7, 0.8, 0.9)
 HIGHEST_THRESHOLD = 0.99
@@ -32,24 +45,19 @@ class Mistake:
     position: Shape
     """A voxel of the object, near its middle, in the image."""
     size: Shape
-    crop: Crop = field(repr=False)
+    crop: JudgedBox = field(repr=False)
 
 
-class SegmentationReview:
+class SegmentationReview(Review):
     """Methods that take a `threshold` use the saved one without it, and change nothing."""
 
     def __init__(self, held_out: HeldOut, previous: Previous | None = None) -> None:
-        self.held_out = held_out
-        self.previous = previous
-        self.crops = held_out.crops
+        super().__init__(held_out, previous)
         self.thresholds = _read_thresholds(held_out)
         self.lowest_threshold = (
             min(ceil(100 * (held_out.results.lowest_probability or 0)), 95) / 100
         )
         self._overlaps = [Overlaps(c.labels, c.result) for c in self.crops if c.labels is not None]
-
-    def __repr__(self) -> str:
-        return "\n".join(self.lines())
 
     @property
     def threshold(self) -> float:
@@ -72,7 +80,7 @@ class SegmentationReview:
             *(self._mistake("false", i, label) for i, match in matches for label in match.false),
         ]
 
-    def verdicts(self, crop: Crop, threshold: float | None = None) -> Array:
+    def verdicts(self, crop: JudgedBox, threshold: float | None = None) -> Array:
         """Per voxel: 1 in a correct prediction, 2 in a missed nucleus, 3 in a false one."""
         assert crop.labels is not None
         kept = crop.kept(self.threshold if threshold is None else threshold)
@@ -81,6 +89,48 @@ class SegmentationReview:
         verdicts[np.isin(crop.labels, match.missed)] = 2
         verdicts[np.isin(crop.result, match.false)] = 3
         return verdicts
+
+    def strip(self, crop: JudgedBox) -> Strip:
+        assert crop.labels is not None
+        view, place = best_view(crop, crop.labels > 0)
+        grey = in_grey(crop.image[view][..., 0], matched_limits(crop, 0)[0])
+        labels, objects = crop.labels[view], crop.objects(self.threshold)[view]
+        verdicts = self.verdicts(crop)[view]
+        judged = with_outlines(grey, objects * (verdicts != 3), CORRECT)
+        judged = with_outlines(
+            judged, np.where(np.isin(labels, labels[verdicts == 2]), labels, 0), MISSED
+        )
+        judged = with_outlines(judged, objects * (verdicts == 3), FALSE)
+        labelled = with_outlines(grey, labels, LABEL)
+        labelled[enlarged(labels < 0)] //= 3
+        key = {CORRECT: "predicted", MISSED: "missed", FALSE: "false"}
+        return Strip(place, {"Image": grey, "Model": judged, "Labels": labelled}, key)
+
+    def save_threshold(self, probability: float) -> None:
+        folder = self.held_out.folder
+        record = folder.read_record()
+        if not self.lowest_threshold <= probability <= HIGHEST_THRESHOLD:
+            raise InputError(
+                f"The threshold must be between {self.lowest_threshold:g} and "
+                f"{HIGHEST_THRESHOLD:g} for this model, not {probability:g}."
+            )
+        old, tally = record.scores, self.tally(probability)
+        assert old is not None and old.thresholds is not None
+        suggested = old.suggested_prob or old.thresholds.prob
+        thresholds = self.thresholds.replace(prob=probability)
+        scores = old.replace(
+            **vars(tally),
+            f1=tally.f1,
+            thresholds=thresholds,
+            suggested_prob=None if probability == suggested else suggested,
+        )
+        message = record.message.replace(old.sentence, scores.sentence)
+        thresholds.save(folder.model / THRESHOLDS_FILE)
+        try:
+            record.replace(scores=scores, message=message).save(folder.record_file)
+        except BaseException:
+            self.thresholds.save(folder.model / THRESHOLDS_FILE)
+            raise
 
     @cached_property
     def previous_review(self) -> "SegmentationReview | None":
@@ -92,8 +142,9 @@ class SegmentationReview:
 
     @property
     def notes(self) -> list[str]:
-        share = self.held_out.judged_share
-        return [OPTIMISM, *[f"{share:.0%} of the held-out data was judged."] * (share < 0.995)]
+        if (share := self.held_out.judged_share) < 0.995:
+            return [OPTIMISM, f"{share:.0%} of the held-out data was judged."]
+        return [OPTIMISM]
 
     @property
     def warnings(self) -> list[str]:

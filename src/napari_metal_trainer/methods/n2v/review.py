@@ -8,18 +8,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.results.comparison import Previous
-from napari_metal_trainer.results.held_out import Crop, HeldOut
+from napari_metal_trainer.review.base import Review
+from napari_metal_trainer.review.comparison import Previous
+from napari_metal_trainer.review.held_out import HeldOut, JudgedBox
+from napari_metal_trainer.review.pictures import (
+    Strip,
+    best_view,
+    in_grey,
+    matched_limits,
+)
 
 if TYPE_CHECKING:
-    from napari_metal_trainer.results.truth import Fidelity
+    from napari_metal_trainer.methods.n2v.truth import Fidelity
 
 STRUCTURE_LIMIT = 0.05
 _BLOCK = 4
 _MOST_CROPS = 8
 
 
-class DenoisingReview:
+class DenoisingReview(Review):
     """The residual is the image less the denoised image: ideally, noise and nothing else."""
 
     def __init__(
@@ -28,13 +35,8 @@ class DenoisingReview:
         previous: Previous | None = None,
         fidelity: "Fidelity | None" = None,
     ) -> None:
-        self.held_out = held_out
-        self.previous = previous
+        super().__init__(held_out, previous)
         self.fidelity = fidelity
-        self.crops = held_out.crops
-
-    def __repr__(self) -> str:
-        return "\n".join(self.lines())
 
     @cached_property
     def structure(self) -> float:
@@ -78,10 +80,20 @@ class DenoisingReview:
             "train for longer. If you see streaks, use structN2V."
         )
         return [
-            *[structure] * self.has_structure,
+            *([structure] if self.has_structure else []),
             *(self.fidelity.warnings if self.fidelity else []),
             *(self.previous.warnings if self.previous else []),
         ]
+
+    def strip(self, crop: JudgedBox) -> Strip:
+        view, place = best_view(crop, crop.result[..., 0])
+        before, after = crop.image[view][..., 0], crop.result[view][..., 0]
+        limits, residual_limits = matched_limits(crop, 0)
+        panels = {"Before": in_grey(before, limits), "After": in_grey(after, limits)}
+        panels["Residual"] = in_grey(before - after, residual_limits)
+        return Strip(
+            place, panels, {}, "All three have the same contrast; in the residual, grey is zero."
+        )
 
     def lines(self) -> list[str]:
         scores = [self.fidelity.sentence] if self.fidelity else []
@@ -116,11 +128,3 @@ def _squares(residual: Array) -> Array:
     planes = residual.reshape(-1, *residual.shape[-2:])[:, : rows * _BLOCK, : columns * _BLOCK]
     squares = planes.reshape(len(planes), rows, _BLOCK, columns, _BLOCK).swapaxes(2, 3)
     return squares.reshape(-1, _BLOCK**2)
-
-
-def matched_limits(crop: Crop, channel: int) -> tuple[tuple[float, float], tuple[float, float]]:
-    """Contrast limits for before and after, and ones as wide for the residual, around zero."""
-    values = crop.image[..., channel].ravel()
-    low, high = map(float, np.percentile(values[:: 1 + values.size // 2**17], (0.5, 99.8)))
-    high = high if high > low else low + 1
-    return (low, high), ((low - high) / 2, (high - low) / 2)

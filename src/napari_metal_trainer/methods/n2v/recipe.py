@@ -4,10 +4,8 @@ from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.model.networks import N2VNetwork
 from napari_metal_trainer.core.plan import BlindSpots
-from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import N2VSettings, OptimiserName
-from napari_metal_trainer.planning.choices import Choices
-from napari_metal_trainer.planning.recipe import Growth, Recipe, choose_optimiser, choose_patch
+from napari_metal_trainer.planning.recipe import Planning, Recipe
 
 PATCH = {2: (64, 64), 3: (16, 32, 32)}
 SMALLEST_PATCH = {2: (32, 32), 3: (8, 16, 16)}
@@ -17,39 +15,33 @@ RATES: dict[OptimiserName, float] = {"adam": 1e-3, "muon": 2e-3}
 FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 3e-4, "muon": 6e-4}
 
 
-def n2v_recipe(
-    settings: N2VSettings,
-    facts: DataFacts,
-    choices: Choices,
-    growth: Growth,
-    start: N2VNetwork | None,
-) -> Recipe:
-    network = start or _network(settings, facts, choices, growth)
+def n2v_recipe(settings: N2VSettings, start: N2VNetwork | None, planning: Planning) -> Recipe:
+    facts, growth = planning.facts, planning.growth
+    network = start or _network(settings, planning)
     wanted = tuple(growth.patch * n for n in PATCH[facts.ndim])
-    patch = choose_patch(choices, network, facts, wanted, "About what the network sees at once.")
+    patch = planning.patch(network, wanted, "About what the network sees at once.")
     smallest = round_up(SMALLEST_PATCH[facts.ndim], network.size_multiple)
-    optimiser, learning_rate = choose_optimiser(
-        choices, "adam", "Muon gains little in denoising.", FINE_TUNING_RATES if start else RATES
+    optimiser, learning_rate = planning.optimiser(
+        "adam", "Muon gains little in denoising.", FINE_TUNING_RATES if start else RATES
     )
     return Recipe(
         network=network,
         patch=patch,
         smallest_patch=tuple(map(min, patch, smallest)),
-        batch=choices.choose(
+        batch=planning.choose(
             "batch", BATCH[facts.ndim] * growth.batch, "Many small steps teach most per minute."
         ),
         optimiser=optimiser,
         learning_rate=learning_rate,
-        blind_spots=_blind_spots(settings, facts.ndim, choices),
+        blind_spots=_blind_spots(settings, facts.ndim, planning),
     )
 
 
-def _network(
-    settings: N2VSettings, facts: DataFacts, choices: Choices, growth: Growth
-) -> N2VNetwork:
+def _network(settings: N2VSettings, planning: Planning) -> N2VNetwork:
+    facts, growth = planning.facts, planning.growth
     n2v2 = settings.variant == "n2v2"
     if n2v2 and facts.ndim == 3:
-        choices.note(
+        planning.note(
             "n2v2_in_3d",
             "The n2v library has no blur pooling in 3D. This is the nearest to N2V2 that it can "
             "build: no top skip connection and median replacement, with ordinary pooling.",
@@ -58,26 +50,26 @@ def _network(
     return N2VNetwork(
         ndim=facts.ndim,
         channels=facts.channels,
-        filters=choices.choose("filters", filters, "As wide as the time budget allows."),
-        depth=choices.choose("depth", 2, "Noise2Void's usual depth."),
-        batch_norm=choices.choose("batch_norm", False, "It costs time and helps little."),
+        filters=planning.choose("filters", filters, "As wide as the time budget allows."),
+        depth=planning.choose("depth", 2, "Noise2Void's usual depth."),
+        batch_norm=planning.choose("batch_norm", False, "It costs time and helps little."),
         blur_pool=n2v2 and facts.ndim == 2,
         skip_top=n2v2,
     )
 
 
-def _blind_spots(settings: N2VSettings, ndim: int, choices: Choices) -> BlindSpots:
+def _blind_spots(settings: N2VSettings, ndim: int, planning: Planning) -> BlindSpots:
     axes, axis = "zyx"[-ndim:], settings.struct_axis
     if axis is not None and axis not in axes:
         raise InputError("These images are 2D, so their noise can be streaked along x or y only.")
     hidden_per_spot = 2 * settings.struct_radius + 1 if axis else 1
     return BlindSpots(
-        percent=choices.choose(
+        percent=planning.choose(
             "blind_spot_percent",
             round(min(4.0, 10 / hidden_per_spot), 2),
             "Enough to learn from in each step, and few enough to leave the image whole.",
         ),
-        radius=choices.choose(
+        radius=planning.choose(
             "replacement_radius", 2 if axis else 1, "Near neighbours make the best stand-ins."
         ),
         replacement="median" if settings.variant == "n2v2" else "neighbour",

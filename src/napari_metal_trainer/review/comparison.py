@@ -11,7 +11,7 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.run.record import RunRecord
 from napari_metal_trainer.core.run.scores import Scores
-from napari_metal_trainer.results.held_out import HeldOut
+from napari_metal_trainer.review.held_out import HeldOut
 
 MOST_CANDIDATES = 50
 _CAVEATS = {

@@ -1,0 +1,1 @@
+"""Noise2Void, which removes noise."""

@@ -1,0 +1,1 @@
+"""StarDist, which segments nuclei."""

@@ -1,0 +1,1 @@
+"""What every method's review is made of: held-out data, an earlier run, and pictures."""
