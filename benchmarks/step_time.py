@@ -36,15 +36,15 @@ def time_layouts(row: str, seconds: float) -> dict[str, float]:
 
     from napari_metal_trainer.core.plan import Attempt
     from napari_metal_trainer.engine.backends.tensorflow import devices
+    from napari_metal_trainer.engine.backends.tensorflow.keras_models import build_model
     from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
     from napari_metal_trainer.engine.backends.tensorflow.optimiser import Optimiser
-    from napari_metal_trainer.engine.methods import build_model
 
     class Stock(Forward):
         def __call__(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
             return tf.nest.flatten(self.model(images, training=training))
 
-    def loss(outputs: list[tf.Tensor], targets: object) -> tf.Tensor:
+    def loss(maths: object, outputs: list[tf.Tensor], targets: object) -> tf.Tensor:
         return sum(tf.reduce_mean(tf.square(output)) for output in outputs)
 
     devices.configure(Attempt(threads=available_cores()))

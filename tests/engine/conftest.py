@@ -6,6 +6,7 @@ import pytest
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.engine.backends.tensorflow.backend import TensorFlow
 from napari_metal_trainer.engine.training.learner import Learner
 
 
@@ -17,7 +18,7 @@ def make_learner(tmp_path_factory):
         out = tmp_path_factory.mktemp("run")
         run = nmt.train(settings, images, labels, out=out, on_event=ignore, prepare_only=True)
         plan = run.record.plan
-        learner = Learner(RunFolder(out), plan, plan.first_attempt.replace(**attempt))
+        learner = Learner(TensorFlow(), RunFolder(out), plan, plan.first_attempt.replace(**attempt))
         learner.set_starting_weights()
         return learner
 

@@ -16,8 +16,7 @@ from napari_metal_trainer.core.model.normalisation import Scaling
 from napari_metal_trainer.core.run.scores import Thresholds
 from napari_metal_trainer.engine.applying import segmenting, suppression
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Tiler
-from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
-from napari_metal_trainer.engine.methods import build_model
+from napari_metal_trainer.engine.backends.tensorflow.backend import TensorFlow
 from napari_metal_trainer.engine.methods.stardist import duplicates
 from napari_metal_trainer.engine.methods.stardist.model import Geometry
 
@@ -37,8 +36,8 @@ def prepared(network, shape, path, rng, area=0):
 
 def random_model(network, rng):
     """With weights under which the furthest voxels still count."""
-    model = build_model(network)
-    for layer in model.layers:
+    model = TensorFlow().build(network, "native")
+    for layer in model.keras.layers:
         if hasattr(layer, "kernel"):
             deviation = np.sqrt(2 / np.prod(layer.kernel.shape[:-1]))
             layer.kernel.assign(rng.normal(0, deviation, layer.kernel.shape))
@@ -52,10 +51,12 @@ def test_parts_equal_the_whole(name, rng, tmp_path):
     image, task = prepared(network, shape, tmp_path / "image.npy", rng)
     assert len(task.tiling.tiles(image.shape[-2:])) > 1
     model = random_model(network, rng)
-    whole = Forward(model, "native")(tf.constant(image.read(*map(range, image.shape))[None]))
+    whole = model.forward(tf.constant(image.read(*map(range, image.shape))[None]))
     for layout in ("native", "folded"):
         joined = [np.full(output.shape[1:], np.nan) for output in whole]
-        for part in Tiler(model, network, layout).parts(image, task, lambda fraction: None):
+        laid_out = TensorFlow().build(network, layout)
+        laid_out.set_weights(model.get_weights())
+        for part in Tiler(laid_out).parts(image, task, lambda fraction: None):
             for target, values in zip(joined, part.outputs, strict=True):
                 target[box(part.origin, values.shape[:-1])] = values
         for ours, expected in zip(joined, whole, strict=True):
@@ -67,10 +68,10 @@ def test_objects_do_not_depend_on_batches_or_blocks(name, rng, tmp_path, monkeyp
     network = NETWORKS[name][0]
     image, task = prepared(network, (12, 40, 40)[-network.ndim :], tmp_path / "a.npy", rng, 10**6)
     model = random_model(network, rng)
-    model.get_layer("dist").kernel.assign(model.get_layer("dist").kernel / 20)
-    model.get_layer("dist").bias.assign(np.full(network.rays, 4, np.float32))
-    tiler = Tiler(model, network, "native")
-    logits = tiler.forward(tf.constant(image.read(*map(range, image.shape))[None]))[0]
+    model.keras.get_layer("dist").kernel.assign(model.keras.get_layer("dist").kernel / 20)
+    model.keras.get_layer("dist").bias.assign(np.full(network.rays, 4, np.float32))
+    tiler = Tiler(model)
+    logits = model.forward(tf.constant(image.read(*map(range, image.shape))[None]))[0]
     thresholds = Thresholds(prob=float(tf.sigmoid(np.percentile(logits, 70))))
 
     def labels(number):

@@ -34,10 +34,10 @@ def test_only_stardists_last_weights_may_be_a_little_worse(
 
     learner.optimiser.evaluate = evaluate
     job = TrainJob(attempt=learner.attempt, run=learner.folder.path, plan=learner.plan)
-    training = Training(job, learner, Channel(io.BytesIO(), tmp_path), "/device:CPU:0")
+    training = Training(job, learner, Channel(io.BytesIO(), tmp_path))
     scores = training.run().scores
     assert (scores.best_step, scores.held_out_loss) == (kept_step, losses[kept_step])
-    learner.model.load_weights(str(learner.folder.pending.model / "weights_best.h5"))
+    learner.model.load_weights(learner.folder.pending.model / "weights_best.h5")
     np.testing.assert_equal(learner.model.get_weights(), weights[kept_step])
     assert not np.array_equal(weights[20][0], weights[60][0])
 

@@ -6,9 +6,9 @@ import tensorflow as tf
 from networks import NETWORKS
 
 from napari_metal_trainer.core.model.layers import layers_of
+from napari_metal_trainer.engine.backends.tensorflow.keras_models import build_model
 from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
 from napari_metal_trainer.engine.backends.tensorflow.weights import initialise
-from napari_metal_trainer.engine.methods import build_model
 
 
 def randomised(network, rng):

@@ -10,8 +10,7 @@ from napari_metal_trainer.core.hardware import Device
 from napari_metal_trainer.core.model.networks import N2VNetwork
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.engine.backends.tensorflow.devices import count_lanes
-from napari_metal_trainer.engine.backends.tensorflow.inference import infer
-from napari_metal_trainer.engine.backends.tensorflow.optimiser import Optimiser
+from napari_metal_trainer.engine.backends.tensorflow.optimiser import MATHS, Optimiser
 from napari_metal_trainer.engine.backends.tensorflow.update_rules import (
     Scalars,
     orthogonalised,
@@ -20,6 +19,7 @@ from napari_metal_trainer.engine.backends.tensorflow.update_rules import (
 from napari_metal_trainer.engine.health import DivergedError, LossGuard
 from napari_metal_trainer.engine.training.batches import training_batch
 from napari_metal_trainer.engine.training.checkpoints import Position, Snapshot
+from napari_metal_trainer.engine.training.held_out import infer
 
 TINY = {"steps": 1, "filters": 4}
 
@@ -36,7 +36,7 @@ def test_micro_batches_and_lanes_add_up_to_the_whole_batch(method, make_learner,
         learner = make_learner(nmt.N2VSettings(**TINY, batch=5), nuclei[0])
     batch = batch_of(learner)
     loss, gradients = learner.optimiser.gradients(batch)
-    divided = Optimiser(learner.forward, learner.method.loss, micro_batch=4, lanes=2)
+    divided = Optimiser(learner.model.forward, learner.method.loss, micro_batch=4, lanes=2)
     in_parts = divided.gradients(batch)
     assert divided.evaluate(batch) == pytest.approx(loss, rel=1e-5)
     assert in_parts[0] == pytest.approx(loss, rel=1e-5)
@@ -46,7 +46,7 @@ def test_micro_batches_and_lanes_add_up_to_the_whole_batch(method, make_learner,
 
 def test_steps_equal_those_of_keras_adam(make_learner, nuclei):
     learner = make_learner(nmt.N2VSettings(**TINY), nuclei[0][16])
-    model, start = learner.model, learner.model.get_weights()
+    model, start = learner.model.keras, learner.model.get_weights()
     for step in (1, 2, 3):
         learner.optimiser.step(batch_of(learner, step), step, 1e-3)
     ours = model.get_weights()
@@ -127,7 +127,7 @@ def test_the_stardist_loss_is_the_librarys(make_learner, nuclei):
     image, labels = nuclei
     learner = make_learner(nmt.StarDistSettings(**TINY, rays=16), [image] * 2, [labels] * 2)
     images, centrality, _, rays, _ = batch = batch_of(learner)
-    probability, predicted = learner.model(images)
+    probability, predicted = learner.model.keras(images)
     mask = centrality[..., None]
     entropy = tf.keras.losses.binary_crossentropy(mask, probability)
     ray_error = masked_loss_mae(tf.constant(mask), reg_weight=1e-4)(rays, predicted)
@@ -140,9 +140,9 @@ def test_unlabelled_voxels_are_left_out_of_the_loss(make_learner, nuclei):
     labels[:, :, 1::8] = np.where(labels[:, :, 1::8] == 0, -1, labels[:, :, 1::8])
     learner = make_learner(nmt.StarDistSettings(**TINY, rays=16, grid=(1, 1, 1)), image, labels)
     images, *targets = batch_of(learner)
-    outputs = [tf.Variable(output) for output in learner.forward(tf.constant(images))]
+    outputs = [tf.Variable(output) for output in learner.model.forward(tf.constant(images))]
     with tf.GradientTape() as tape:
-        loss = learner.method.loss(outputs, targets)
+        loss = learner.method.loss(MATHS, outputs, targets)
     unlabelled = targets[1] == 0
     assert 0.05 < unlabelled.mean() < 0.5
     for gradient in tape.gradient(loss, outputs):
@@ -162,7 +162,7 @@ def test_each_output_channel_follows_its_own_input(make_learner, rng):
     for step in range(1, 201):
         learner.optimiser.step(batch_of(learner, step), step, 3e-3)
     clean = picture()
-    (output,) = infer(learner.forward, np.moveaxis(clean, 0, -1), learner.plan.network)
+    (output,) = infer(learner.model, np.moveaxis(clean, 0, -1))
     correlation = np.corrcoef(np.moveaxis(output, -1, 0).reshape(2, -1), clean.reshape(2, -1))
     assert (np.diag(correlation[:2, 2:]) > 0.95).all()
     assert (np.abs(np.diag(correlation[:2, :1:-1])) < 0.3).all()

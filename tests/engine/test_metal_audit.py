@@ -48,7 +48,7 @@ def audit(function):
 def traced_step(optimiser, learner):
     """The last micro-batch of a step: forward, loss, backward, accumulation and the update."""
     batch = training_batch(learner.method, learner.plan, learner.plan.patch, 1)
-    sums = [tf.zeros(()), *map(tf.zeros_like, learner.model.trainable_weights)]
+    sums = [tf.zeros(()), *map(tf.zeros_like, learner.model.keras.trainable_weights)]
     return optimiser.update.get_concrete_function(batch, sums, Scalars.at(1, 1e-3))
 
 
@@ -104,5 +104,5 @@ class Stock:
 )
 def test_the_audit_rejects_the_stock_networks(name, expected, folded):
     learner = folded(name)
-    stock = Optimiser(Stock(learner.model), learner.method.loss, 2)
+    stock = Optimiser(Stock(learner.model.keras), learner.method.loss, 2)
     assert expected <= audit(traced_step(stock, learner))

@@ -2,19 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from napari_metal_trainer.core.arrays.tiling import Span
 from napari_metal_trainer.core.arrays.volumes import Volume
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.jobs.predict import Task
 from napari_metal_trainer.core.model.networks import Network
-from napari_metal_trainer.core.settings import Layout
-from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
-from napari_metal_trainer.engine.backends.tensorflow.streaming import Streamer
+from napari_metal_trainer.engine.backends.base import Model
 from napari_metal_trainer.engine.health import require_finite
 
 Report = Callable[[float], None]
@@ -51,10 +47,9 @@ class PaddedImage:
 
 
 class Tiler:
-    def __init__(self, model: Any, network: Network, layout: Layout) -> None:
-        self.network = network
-        self.forward = Forward(model, layout)
-        self._streamer = Streamer(model, layout)
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.network = network = model.network
         self.grid = network.grid if network.method == "stardist" else (1,) * network.ndim
 
     def parts(self, image: PaddedImage, task: Task, report: Report) -> Iterator[Part]:
@@ -73,11 +68,11 @@ class Tiler:
         self, image: PaddedImage, window: list[range], slab: int, planes: range | None = None
     ) -> Iterator[list[Array]]:
         if self.network.ndim == 2:
-            yield [y.numpy()[0] for y in self.forward(tf.constant(image.read(*window)[None]))]
+            yield self.model.predict(image.read(*window))
             return
         planes = planes or range(image.shape[0])
         slabs = (image.read(planes[z : z + slab], *window) for z in range(0, len(planes), slab))
-        yield from self._streamer.run(slabs, len(planes), slab)
+        yield from self.model.stream(slabs, len(planes), slab)
 
     def _kept(self, outputs: list[Array], spans: tuple[Span, ...], plane: int) -> Part:
         axes = list(zip(spans, self.grid[-2:], strict=True))

@@ -5,14 +5,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from napari_metal_trainer.core.events import Progress
 from napari_metal_trainer.core.jobs.checkup import Checkup, CheckupJob, Checkups
 from napari_metal_trainer.core.jobs.training import TrialJob
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.engine.backends.tensorflow import devices
+from napari_metal_trainer.engine.backends import open_backend
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import DivergedError
 from napari_metal_trainer.engine.jobs import trial
@@ -32,8 +31,8 @@ def _check(path: Path, attempt: Attempt, channel: Channel) -> Checkup:
     attempt = attempt.replace(patch=plan.patch, micro_batch=plan.batch)
     tried = trial.run(TrialJob(attempt=attempt, run=path, plan=plan, cpu_layouts=()), channel)
     losses, seconds = [], []
-    with tf.device(devices.configure(attempt)):
-        learner = Learner(RunFolder(path), plan, attempt)
+    with open_backend(attempt, plan.network) as backend:
+        learner = Learner(backend, RunFolder(path), plan, attempt)
         learner.set_starting_weights()
         batch = learner.method.batch(
             "training", random_stream(plan, TRAINING), plan.patch, plan.batch

@@ -5,8 +5,6 @@ from functools import partial
 from itertools import count
 from typing import NoReturn
 
-import tensorflow as tf
-
 from napari_metal_trainer.core.arrays.volumes import Volume
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Progress
@@ -14,10 +12,10 @@ from napari_metal_trainer.core.jobs.predict import TICKS, Answer, PredictJob, Ta
 from napari_metal_trainer.engine.applying.checking import check_gpu
 from napari_metal_trainer.engine.applying.denoising import Denoiser
 from napari_metal_trainer.engine.applying.tiles import PaddedImage, Tiler
-from napari_metal_trainer.engine.backends.tensorflow import devices
+from napari_metal_trainer.engine.backends import open_backend
+from napari_metal_trainer.engine.backends.base import Backend
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import DivergedError
-from napari_metal_trainer.engine.methods import build_model
 
 Job = PredictJob
 POLL_SECONDS = 0.005
@@ -26,9 +24,9 @@ NOT_FINITE = "the model's result is not finite. Check the image for extreme valu
 
 
 def run(job: PredictJob, channel: Channel) -> NoReturn:
-    device, on_gpu = devices.configure(job.attempt, trains=False), job.attempt.device.is_gpu
-    with tf.device(device):
-        tiler = _load(job)
+    on_gpu = job.attempt.device.is_gpu
+    with open_backend(job.attempt) as backend:
+        tiler = _load(job, backend)
         if job.network.method == "stardist":
             from napari_metal_trainer.engine.applying.segmenting import Segmenter
 
@@ -42,7 +40,7 @@ def run(job: PredictJob, channel: Channel) -> NoReturn:
             image = PaddedImage(Volume(files.image), task, job.network)
             if on_gpu and number == job.first_task:
                 channel.phase("trial")
-                channel.send(check_gpu(tiler, image, task.slab, job.attempt.device, device))
+                channel.send(check_gpu(tiler, image, task.slab, job.attempt.device, backend))
             if number == job.first_task:
                 channel.phase("prediction")
             try:
@@ -56,16 +54,16 @@ def run(job: PredictJob, channel: Channel) -> NoReturn:
     raise AssertionError("unreachable")
 
 
-def _load(job: PredictJob) -> Tiler:
-    model = build_model(job.network)
+def _load(job: PredictJob, backend: Backend) -> Tiler:
+    model = backend.build(job.network, job.attempt.layout)
     try:
-        model.load_weights(str(job.weights))
+        model.load_weights(job.weights)
     except (ValueError, OSError, KeyError) as error:
         raise InputError(
             f"{job.weights} does not fit the network that its config.json describes ({error}). "
             "Copy the whole model folder again."
         ) from error
-    return Tiler(model, job.network, job.attempt.layout)
+    return Tiler(model)
 
 
 def _wait_for(files: TaskFiles, channel: Channel, tile_share: float) -> Task:

@@ -3,16 +3,14 @@
 import time
 
 import numpy as np
-import tensorflow as tf
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.events import Progress
 from napari_metal_trainer.core.jobs.training import Trial, TrialJob
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Layout
-from napari_metal_trainer.engine.backends.tensorflow import devices
-from napari_metal_trainer.engine.backends.tensorflow.optimiser import Batch
-from napari_metal_trainer.engine.backends.tensorflow.update_rules import orthogonalised
+from napari_metal_trainer.engine.backends import open_backend
+from napari_metal_trainer.engine.backends.base import Backend, Batch
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.training.batches import TRAINING, random_stream
 from napari_metal_trainer.engine.training.learner import Learner
@@ -23,16 +21,20 @@ HOPELESS = 1e9
 
 
 def run(job: TrialJob, channel: Channel) -> Trial:
-    device = devices.configure(job.attempt)
+    with open_backend(job.attempt, job.plan.network) as backend:
+        return _run(job, channel, backend)
+
+
+def _run(job: TrialJob, channel: Channel, backend: Backend) -> Trial:
     channel.phase("trial")
-    # Without oneDNN the native layout would need far more memory than the run itself.
-    lean = job.attempt.device.is_gpu and not devices.onednn_enabled()
-    reference: Layout = "folded" if lean else "native"
+    reference = backend.reference_layout
+    matrices = np.random.default_rng(0).standard_normal((3, 432, 16), np.float32)
     layouts, rivals = list(dict.fromkeys([reference, *job.cpu_layouts])), {}
     # The CPU first, because it gives its memory back.
-    with tf.device(devices.CPU):
+    with backend.on_cpu():
+        true_matrices = backend.orthogonalised(matrices)
         for done, layout in enumerate(layouts, 1):
-            learner = _learner(job, layout)
+            learner = _learner(job, backend, layout)
             rng, size = random_stream(job.plan, TRAINING), job.attempt.micro_batch
             batch = learner.method.batch("training", rng, job.attempt.patch, size)
             answer = learner.optimiser.gradients(batch)
@@ -41,14 +43,13 @@ def run(job: TrialJob, channel: Channel) -> Trial:
             if layout in job.cpu_layouts:
                 rivals[layout] = _time(learner, batch)
             channel.send(Progress(done=done, total=len(layouts) + 1))
-    with tf.device(device):
-        learner = _learner(job, job.attempt.layout)
-        with devices.counting_convolutions(device) as count:
-            loss, gradients = learner.optimiser.gradients(batch)
-        seconds = _time(learner, batch)
+    learner = _learner(job, backend, job.attempt.layout)
+    with backend.counting_convolutions() as count:
+        loss, gradients = learner.optimiser.gradients(batch)
+    seconds = _time(learner, batch)
     errors = [_error(gradients, true_gradients)]
     if job.plan.optimiser == "muon":
-        errors.append(_error([_muon_sample(device)], [_muon_sample(devices.CPU)]))
+        errors.append(_error([backend.orthogonalised(matrices)], [true_matrices]))
     scale = job.plan.batch / job.attempt.micro_batch
     return Trial(
         loss_error=_error([np.array(loss)], [np.array(true_loss)]),
@@ -60,17 +61,10 @@ def run(job: TrialJob, channel: Channel) -> Trial:
     )
 
 
-def _learner(job: TrialJob, layout: Layout) -> Learner:
-    learner = Learner(RunFolder(job.run), job.plan, job.attempt.replace(layout=layout))
+def _learner(job: TrialJob, backend: Backend, layout: Layout) -> Learner:
+    learner = Learner(backend, RunFolder(job.run), job.plan, job.attempt.replace(layout=layout))
     learner.set_starting_weights()
     return learner
-
-
-def _muon_sample(device: str) -> Array:
-    """Muon's update uses kernels that no gradient does."""
-    matrices = np.random.default_rng(0).standard_normal((3, 432, 16), np.float32)
-    with tf.device(device):
-        return np.asarray(orthogonalised(tf.identity(matrices)))
 
 
 def _time(learner: Learner, batch: Batch) -> float:

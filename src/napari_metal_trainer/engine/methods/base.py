@@ -10,8 +10,7 @@ import numpy as np
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.run.dataset import Block
 from napari_metal_trainer.core.run.scores import HeldOutResults, Scores
-from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Tensor
-from napari_metal_trainer.engine.backends.tensorflow.optimiser import Batch
+from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
 
 Role = Literal["training", "held_out"]
 
@@ -35,7 +34,9 @@ class Method(Protocol):
 
     def batch(self, role: Role, rng: np.random.Generator, patch: Shape, size: int) -> Batch: ...
 
-    def loss(self, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor: ...
+    def loss(
+        self, maths: Maths, outputs: Sequence[Tensor], targets: Sequence[Tensor]
+    ) -> Tensor: ...
 
     def interest(self, crop: Crop) -> float:
         """How much there is to see in a crop."""

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.jobs.workload import PREFETCHED_BATCHES, validation_batches
 from napari_metal_trainer.core.plan import Plan
-from napari_metal_trainer.engine.backends.tensorflow.optimiser import Batch
+from napari_metal_trainer.engine.backends.base import Batch
 from napari_metal_trainer.engine.methods.base import Method
 
 WEIGHTS, TRAINING, HELD_OUT = range(3)

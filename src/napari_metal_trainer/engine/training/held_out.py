@@ -17,7 +17,7 @@ from napari_metal_trainer.core.jobs.workload import held_out_crop
 from napari_metal_trainer.core.model.card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from napari_metal_trainer.core.run.folder import RESULTS_FILE
 from napari_metal_trainer.core.run.scores import Scores
-from napari_metal_trainer.engine.backends.tensorflow.inference import infer
+from napari_metal_trainer.engine.backends.base import Model
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import require_finite
 from napari_metal_trainer.engine.methods.base import Crop
@@ -27,6 +27,13 @@ MOST_VOXELS = 6 * 2**20
 MOST_CROPS = 48
 SECONDS_AFTER_STOP = 1.0
 PREVIEWS_KEPT = 3
+
+
+def infer(model: Model, image: Array) -> list[Array]:
+    """The outputs for a normalised image. They start at its corner and may run past its end."""
+    padding = model.network.padding(image.shape[:-1])
+    outputs = model.predict(np.pad(image, [*padding, (0, 0)], "reflect"))
+    return [output[tuple(slice(before, None) for before, _ in padding)] for output in outputs]
 
 
 class HeldOut:
@@ -85,7 +92,7 @@ class HeldOut:
         self._channel.phase("saving")
         results.save(pending.review / RESULTS_FILE)
         learner.method.write_configuration(pending.model, scores)
-        learner.model.save_weights(str(pending.model / WEIGHTS_FILE))
+        learner.model.save_weights(pending.model / WEIGHTS_FILE)
         dataset = learner.data.dataset
         ModelCard(
             normalisation=dataset.normalisation,
@@ -111,7 +118,6 @@ class HeldOut:
         return self._learner.data.image(crop.block)[box(crop.origin, crop.shape)]
 
     def _predict(self, crop: Crop) -> list[Array]:
-        learner = self._learner
-        outputs = infer(learner.forward, self._image(crop), learner.plan.network)
+        outputs = infer(self._learner.model, self._image(crop))
         require_finite(outputs, "the prediction")
         return outputs

@@ -7,8 +7,7 @@ from statistics import fmean
 
 from napari_metal_trainer.core.events import Checkpoint, Flattened, Placement, Step, Validation
 from napari_metal_trainer.core.jobs.training import TrainJob, TrainResult
-from napari_metal_trainer.engine.backends.tensorflow.devices import counting_convolutions
-from napari_metal_trainer.engine.backends.tensorflow.optimiser import Batch
+from napari_metal_trainer.engine.backends.base import Batch
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import LossGuard, require_finite
 from napari_metal_trainer.engine.training.batches import held_out_batches, training_batches
@@ -34,11 +33,10 @@ REPORT_SECONDS = 0.25
 class Training:
     _position: Position
 
-    def __init__(self, job: TrainJob, learner: Learner, channel: Channel, device: str) -> None:
+    def __init__(self, job: TrainJob, learner: Learner, channel: Channel) -> None:
         self._job = job
         self._learner = learner
         self._channel = channel
-        self._device = device
         self._held_out = HeldOut(learner, channel)
         self._restore()
         self._guard = LossGuard(self._position.first_loss)
@@ -102,7 +100,7 @@ class Training:
         return self._channel.stop_requested or self._channel.pause_requested
 
     def _first_step(self, batches: Iterator[Batch]) -> None:
-        with counting_convolutions(self._device) as count:
+        with self._learner.backend.counting_convolutions() as count:
             self._step(next(batches))
         name = self._learner.attempt.device.name
         self._channel.send(Placement(device=name, convolutions=count.total, on_gpu=count.on_gpu))

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import tensorflow as tf
 from tensorflow.python.eager import context
@@ -12,6 +11,7 @@ from tensorflow.python.util import _pywrap_util_port
 from napari_metal_trainer.core.hardware import Device
 from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.engine.backends.base import ConvolutionCount
 
 CPU = "/device:CPU:0"
 
@@ -69,12 +69,6 @@ def open_gpu(device: Device) -> str:
     if device.kind == "cuda":
         tf.config.experimental.set_memory_growth(gpus[device.index], True)
     return "/device:GPU:0"
-
-
-@dataclass
-class ConvolutionCount:
-    total: int = 0
-    on_gpu: int = 0
 
 
 @contextmanager

@@ -1,21 +1,24 @@
 """The training step: gradients over micro-batches, clipping and the update."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import tensorflow as tf
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.settings import OptimiserName
+from napari_metal_trainer.engine.backends.base import Batch, Loss, Maths, Tensor
 from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
-from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Tensor
 from napari_metal_trainer.engine.backends.tensorflow.update_rules import Scalars, rules_for
 
-Batch = tuple[Array, ...]
-"""The images, then the targets and weights. The weights of a whole batch sum to a mean, so the
-losses and gradients of its micro-batches simply add up."""
-Loss = Callable[[Sequence[Tensor], Sequence[Tensor]], Tensor]
-
 MAX_GRADIENT_NORM = 1.0
+MATHS = Maths(
+    table=lambda x, columns: tf.reshape(x, [-1, columns]),
+    total=tf.reduce_sum,
+    row_sums=lambda x: tf.reduce_sum(x, axis=1, keepdims=True),
+    square=tf.square,
+    cross_entropy=tf.nn.sigmoid_cross_entropy_with_logits,
+)
 
 
 class Optimiser:
@@ -28,7 +31,7 @@ class Optimiser:
         name: OptimiserName = "adam",
     ) -> None:
         self._forward = forward
-        self._loss = loss
+        self._loss = partial(loss, MATHS)
         self._micro_batch = micro_batch
         self._lanes = lanes
         self._weights = forward.model.trainable_weights
@@ -39,7 +42,6 @@ class Optimiser:
         self._evaluate = tf.function(self._held_out_loss, autograph=False)
 
     def step(self, batch: Batch, step: int, learning_rate: float) -> tuple[float, float]:
-        """Take step number `step`, counted from 1. Returns the loss and the gradient's norm."""
         *earlier, last = self._split(batch)
         loss, norm = self.update(last, self._sum(earlier), Scalars.at(step, learning_rate))
         return float(loss), float(norm)

@@ -13,9 +13,10 @@ import tensorflow as tf
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.settings import Layout
+from napari_metal_trainer.engine.backends.base import Tensor
 from napari_metal_trainer.engine.backends.tensorflow.layouts.folded import Folded, _taps_as_channels
 from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import inputs_of
-from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Native, Tensor
+from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Native
 
 
 class _NativeSlab(Native):

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
 from napari_metal_trainer.core.settings import OptimiserName
-from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Tensor
+from napari_metal_trainer.engine.backends.base import Tensor
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
 

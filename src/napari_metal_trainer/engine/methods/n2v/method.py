@@ -5,7 +5,6 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 from csbdeep.utils import save_json
 
 from napari_metal_trainer.core.arrays.boxes import box
@@ -15,11 +14,10 @@ from napari_metal_trainer.core.model.networks import N2VNetwork
 from napari_metal_trainer.core.model.normalisation import Standardised
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.scores import HeldOutCrop, HeldOutResults, Scores
-from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Tensor
-from napari_metal_trainer.engine.backends.tensorflow.optimiser import Batch
+from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
 from napari_metal_trainer.engine.methods.base import Crop, Role
 from napari_metal_trainer.engine.methods.n2v.blind_spots import blind
-from napari_metal_trainer.engine.methods.n2v.model import n2v_config
+from napari_metal_trainer.engine.methods.n2v.config import n2v_config
 from napari_metal_trainer.engine.training.patches import StagedData, Window
 
 
@@ -53,12 +51,12 @@ class N2V:
             weights[i, ..., 0] = blind(images[i], real, self._spots, rng)
         return images, originals, weights / np.float32(weights.sum() * self._network.channels)
 
-    def loss(self, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
+    def loss(self, maths: Maths, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
         """The mean squared error at the blind spots."""
         predicted, originals, weights = (
-            tf.reshape(x, [-1, x.shape[-1]]) for x in (outputs[0], *targets)
+            maths.table(x, x.shape[-1]) for x in (outputs[0], *targets)
         )
-        return tf.reduce_sum(weights * tf.square(predicted - originals))
+        return maths.total(weights * maths.square(predicted - originals))
 
     def interest(self, crop: Crop) -> float:
         return float(self._data.image(crop.block)[box(crop.origin, crop.shape)].std())
@@ -80,4 +78,4 @@ class N2V:
     def write_configuration(self, model: Path, scores: Scores) -> None:
         scaling = self._data.dataset.normalisation
         assert isinstance(scaling, Standardised)
-        save_json(vars(n2v_config(self._network, self._plan, scaling)), model / CONFIG_FILE)
+        save_json(n2v_config(self._network, self._plan, scaling), model / CONFIG_FILE)

@@ -5,7 +5,6 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 from csbdeep.utils import save_json
 
 from napari_metal_trainer.core.arrays.boxes import box
@@ -15,12 +14,12 @@ from napari_metal_trainer.core.model.networks import StarDistNetwork
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.dataset import UNLABELLED, Block
 from napari_metal_trainer.core.run.scores import HeldOutResults, Scores
-from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Tensor
-from napari_metal_trainer.engine.backends.tensorflow.optimiser import Batch
+from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
 from napari_metal_trainer.engine.methods.base import Crop, Role
 from napari_metal_trainer.engine.methods.stardist.appearance import varied
+from napari_metal_trainer.engine.methods.stardist.config import stardist_config
 from napari_metal_trainer.engine.methods.stardist.judge import Judge
-from napari_metal_trainer.engine.methods.stardist.model import Geometry, stardist_config
+from napari_metal_trainer.engine.methods.stardist.model import Geometry
 from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
 from napari_metal_trainer.engine.training.patches import StagedData, Window
 
@@ -108,18 +107,15 @@ class StarDist:
         brightness[self._data.labels(block)[places] != 0] = -np.inf
         return np.asarray(points[brightness.argmax()])
 
-    def loss(self, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
+    def loss(self, maths: Maths, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
         """stardist's cross-entropy and mean absolute error, without unlabelled voxels."""
-        # As plain tables, so that no op sees more than two dimensions.
         logits, centrality, known, ray_weights = (
-            tf.reshape(x, [-1, 1]) for x in (outputs[0], targets[0], targets[1], targets[3])
+            maths.table(x, 1) for x in (outputs[0], targets[0], targets[1], targets[3])
         )
-        predicted, rays = (
-            tf.reshape(x, [-1, self._network.rays]) for x in (outputs[1], targets[2])
-        )
-        entropy = tf.nn.sigmoid_cross_entropy_with_logits(centrality, logits)
-        ray_error = tf.reduce_sum(tf.abs(predicted - rays), axis=1, keepdims=True)
-        return tf.reduce_sum(known * entropy + ray_weights * ray_error)
+        predicted, rays = (maths.table(x, self._network.rays) for x in (outputs[1], targets[2]))
+        entropy = maths.cross_entropy(centrality, logits)
+        ray_error = maths.row_sums(abs(predicted - rays))
+        return maths.total(known * entropy + ray_weights * ray_error)
 
     def interest(self, crop: Crop) -> float:
         return float((self._data.labels(crop.block)[box(crop.origin, crop.shape)] > 0).sum())
@@ -133,12 +129,11 @@ class StarDist:
         return self._judge.tune(predictions, review)
 
     def write_configuration(self, model: Path, scores: Scores) -> None:
-        config = stardist_config(
-            self._network,
-            train_patch_size=self._plan.patch,
-            train_batch_size=self._plan.batch,
-            train_learning_rate=self._plan.learning_rate,
-        )
-        save_json(vars(config), model / CONFIG_FILE)
+        training = {
+            "train_patch_size": self._plan.patch,
+            "train_batch_size": self._plan.batch,
+            "train_learning_rate": self._plan.learning_rate,
+        }
+        save_json(stardist_config(self._network) | training, model / CONFIG_FILE)
         assert scores.thresholds is not None
         scores.thresholds.save(model / THRESHOLDS_FILE)

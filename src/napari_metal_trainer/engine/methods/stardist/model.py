@@ -1,11 +1,8 @@
-"""stardist's configuration, network and post-processing for a `StarDistNetwork`."""
-
-from typing import Any
+"""stardist's shapes and post-processing for a `StarDistNetwork`."""
 
 import numpy as np
 from stardist import Rays_GoldenSpiral
 from stardist.geometry import polygons_to_label, polyhedron_to_label, star_dist
-from stardist.models import Config2D, Config3D, StarDist2D, StarDist3D
 from stardist.nms import non_maximum_suppression_3d_sparse, non_maximum_suppression_sparse
 
 from napari_metal_trainer.core.base import Array, Shape
@@ -22,38 +19,6 @@ def candidate_cells(cells: Shape) -> tuple[slice, ...]:
     A very thin stack is all edge, and stardist would find nothing in it.
     """
     return tuple(slice(BORDER, n - BORDER) if n >= 4 * BORDER else slice(0, n) for n in cells)
-
-
-def stardist_config(network: StarDistNetwork, **training: Any) -> Any:
-    if network.backbone == "unet":
-        layers = {
-            "unet_n_depth": network.depth,
-            "unet_kernel_size": network.kernel,
-            "unet_n_filter_base": network.filters,
-            "unet_n_conv_per_depth": network.convs_per_level,
-            "unet_pool": network.pool,
-            "unet_batch_norm": network.batch_norm,
-            "net_conv_after_unet": network.features,
-        }
-    else:
-        layers = {
-            "resnet_n_blocks": network.depth,
-            "resnet_kernel_size": network.kernel,
-            "resnet_n_filter_base": network.filters,
-            "resnet_n_conv_per_block": network.convs_per_level,
-            "resnet_batch_norm": network.batch_norm,
-            "net_conv_after_resnet": network.features,
-        }
-    common = {"n_channel_in": network.channels, "grid": network.grid, **layers, **training}
-    if network.ndim == 2:
-        return Config2D(n_rays=network.rays, **common)
-    rays = Rays_GoldenSpiral(network.rays, anisotropy=network.anisotropy)
-    return Config3D(rays=rays, anisotropy=network.anisotropy, backbone=network.backbone, **common)
-
-
-def build_stardist(network: StarDistNetwork) -> Any:
-    model = StarDist2D if network.ndim == 2 else StarDist3D
-    return model(stardist_config(network), basedir=None)
 
 
 class Geometry:

@@ -10,9 +10,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from napari_metal_trainer.engine.backends.base import Tensor
 from napari_metal_trainer.engine.backends.tensorflow.layouts.native import (
     Native,
-    Tensor,
     is_strided_shortcut,
     repeat,
 )

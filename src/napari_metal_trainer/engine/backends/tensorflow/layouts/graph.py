@@ -6,8 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from napari_metal_trainer.core.settings import Layout
+from napari_metal_trainer.engine.backends.base import Tensor
 from napari_metal_trainer.engine.backends.tensorflow.layouts.folded import Folded
-from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Native, Tensor
+from napari_metal_trainer.engine.backends.tensorflow.layouts.native import Native
 
 
 def inputs_of(layer: Any) -> list[Any]:

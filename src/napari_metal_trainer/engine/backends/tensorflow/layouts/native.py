@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-Tensor = Any
+from napari_metal_trainer.engine.backends.base import Tensor
 
 
 def repeat(x: Tensor, axis: int, times: int, run: int = 1) -> Tensor:
