@@ -13,7 +13,7 @@ from napari_metal_trainer.supervisor.install.requirements import ENGINE_PYTHON, 
 from napari_metal_trainer.supervisor.install.setup import DOWNLOAD_BYTES
 
 OLDEST_MACOS = "12.0"
-METHODS = {"stardist": "0.8.5", "n2v": "0.3.3"}
+METHODS = {"stardist": "0.9.2"}
 METAL = {"tensorflow-macos": "2.15.0", "tensorflow-metal": "1.1.0"}
 PLAIN = {"tensorflow": "2.15.1"}
 

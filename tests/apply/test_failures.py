@@ -1,9 +1,8 @@
 """A failing GPU, and a worker that is killed."""
 
-import sys
 import threading
-from pathlib import Path
 
+import faulty_engine
 import numpy as np
 import psutil
 import pytest
@@ -11,28 +10,37 @@ import tifffile
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.core.hardware import Device, Probe
-from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
-from napari_metal_trainer.supervisor.machine import hardware
+from napari_metal_trainer.supervisor.home import home
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in interpreter is a shell script")
-def test_a_failing_gpu_gives_way_to_smaller_tiles_and_then_the_cpu(
-    n2v_run, noisy, library, tmp_path, monkeypatch
-):
-    python, script = tmp_path / "python", Path(__file__).with_name("faulty_gpu.py")
-    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -u "{script}" "$@"\n')
-    python.chmod(0o755)
-    monkeypatch.setenv(PYTHON_VARIABLE, str(python))
-    found = Probe(gpus=[Device(kind="metal", name="Stand-in GPU")], onednn=True, versions={})
-    monkeypatch.setattr(hardware, "probe", lambda stop: found)
+def test_a_result_that_came_after_a_printed_gpu_error_is_not_used(n2v_run, noisy, metal):
+    metal("printed")
+    events, corner = [], noisy[:8, :16, :16]
+    result = n2v_run.predict(corner, on_event=events.append)
+    assert {event.kind for event in events if event.event == "fallback"} == {"device"}
+    assert result.mean() == pytest.approx(corner.mean(), rel=0.1)
+
+
+def test_one_jobs_error_does_not_restart_another(n2v_run, noisy):
+    def listen(event):
+        events.append(event.event)
+        with (home() / "engine.log").open("a") as log:
+            log.write(faulty_engine.COMMAND_BUFFER)
+
+    events = []
+    n2v_run.predict(noisy[:8, :16, :16], on_event=listen)
+    assert events.count("started") == 1 and "--- predict" in (home() / "engine.log").read_text()
+
+
+def test_a_failing_gpu_gives_way_to_smaller_tiles_and_then_the_cpu(n2v_run, noisy, library, metal):
+    metal("tiles")
     events = []
     result = n2v_run.predict(np.stack([noisy, noisy]), axes="TZYX", on_event=events.append)
     first, smaller, last = (event.attempt for event in events if event.event == "started")
     assert (first.device.kind, first.layout) == ("metal", "folded")
     assert smaller.device.is_gpu
     assert np.prod(smaller.patch) < np.prod(first.patch)
-    assert (last.device.kind, last.layout) == ("cpu", "native")
+    assert (last.device.kind, last.layout) == ("cpu", "folded")
     assert [e.kind for e in events if e.event == "fallback"] == ["memory", "wrong_numbers"]
     (placement,) = [event for event in events if event.event == "placement"]
     assert placement.on_gpu == placement.convolutions > 0

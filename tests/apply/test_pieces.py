@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from napari_metal_trainer.apply.outputs import ome_tiff
 from napari_metal_trainer.apply.predictor import Prediction
-from napari_metal_trainer.apply.staging import resample
 from napari_metal_trainer.core.arrays import volumes
+from napari_metal_trainer.core.arrays.resampling import Resampled
 from napari_metal_trainer.core.arrays.tiling import LONGEST_SIDE, Tiling
 from napari_metal_trainer.core.arrays.volumes import Volume, pieces
 from napari_metal_trainer.core.settings import ReadOptions
@@ -60,15 +60,13 @@ def stored(path, values):
     return Volume(path)
 
 
-def test_resampling_keeps_positions(tmp_path):
+def test_resampling_keeps_positions_in_any_box():
     ramp = np.indices((8, 20, 30)).sum(axis=0)[..., None].astype(np.uint8)
-    result = resample(
-        stored(tmp_path / "a.npy", ramp), tmp_path / "b.npy", (2, 1, 0.5), lambda: None
-    )
-    z, y, x = np.indices(result.shape)
-    assert result.shape == (16, 20, 15)
-    inner = np.s_[:-1, :, 1:]
-    np.testing.assert_allclose(np.load(result.path)[..., 0][inner], (z / 2 + y + 2 * x)[inner])
+    resampled = Resampled(ramp.__getitem__, (8, 20, 30), (16, 20, 15))
+    z, y, x = np.indices((16, 20, 15))
+    for box in (np.s_[1:15, 0:20, 1:14], np.s_[3:4, 7:9, 5:11]):
+        expected = (z / 2 - 0.25 + y + 2 * x + 0.5)[box]
+        np.testing.assert_allclose(resampled.read(box)[..., 0], expected, rtol=1e-6)
 
 
 def test_a_large_result_is_a_tiled_bigtiff(tmp_path, monkeypatch):

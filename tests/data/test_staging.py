@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from napari_metal_trainer.core.arrays.boxes import box
+from napari_metal_trainer.core.arrays.boxes import slices
 from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.run.dataset import UNLABELLED, Dataset
 from napari_metal_trainer.core.settings import N2VSettings, Region, StarDistSettings
@@ -28,13 +28,13 @@ def coverage(dataset, role, sample=0):
     covered = np.zeros(dataset.samples[sample].shape, int)
     for block in dataset.blocks:
         if (block.role, block.sample) == (role, sample):
-            covered[box(block.origin, block.shape)] += 1
+            covered[slices(block.origin, block.shape)] += 1
     return covered
 
 
 def assert_objects_are_whole(dataset, blocks, truth):
     for block, (_, labels) in zip(dataset.blocks, blocks, strict=True):
-        original = truth[box(block.origin, block.shape)]
+        original = truth[slices(block.origin, block.shape)]
         ids, first = np.unique(labels, return_index=True)
         assert ids[ids > 0].tolist() == list(range(1, labels.max() + 1))
         assert (np.diff(first[ids > 0]) > 0).all()
@@ -73,7 +73,7 @@ def test_one_stack_is_split_without_overlap_or_cut_objects(staged):
     assert facts.staged_bytes == sum(image.nbytes + labels.nbytes for image, labels in blocks)
     for block, (image, labels) in zip(dataset.blocks, blocks, strict=True):
         assert (image.dtype, labels.dtype) == (np.float32, np.int32)
-        original = IMAGE[box(block.origin, block.shape)]
+        original = IMAGE[slices(block.origin, block.shape)]
         np.testing.assert_allclose(block.scaling.undo(image)[..., 0], original, atol=0.01)
 
 
@@ -96,7 +96,7 @@ def test_nothing_outside_the_boxes_counts(staged, regions):
     covered = coverage(dataset, "training") + coverage(dataset, "held_out")
     assert covered.max() == covered[inside].min() == 1
     for block, (_, labels) in zip(dataset.blocks, blocks, strict=True):
-        assert (labels[~inside[box(block.origin, block.shape)]] == UNLABELLED).all()
+        assert (labels[~inside[slices(block.origin, block.shape)]] == UNLABELLED).all()
     np.testing.assert_equal(staged(boxed, IMAGE, np.where(inside, LABELS, 0.5))[1], blocks)
 
 

@@ -19,7 +19,7 @@ def make_learner(tmp_path_factory):
         run = nmt.train(settings, images, labels, out=out, on_event=ignore, prepare_only=True)
         plan = run.record.plan
         learner = Learner(TensorFlow(), RunFolder(out), plan, plan.first_attempt.replace(**attempt))
-        learner.set_starting_weights()
+        learner.trainer.set_weights(learner.starting_weights())
         return learner
 
     return make

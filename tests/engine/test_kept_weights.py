@@ -7,6 +7,7 @@ import pytest
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.jobs.training import TrainJob
+from napari_metal_trainer.core.model.weights import read_weights
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.training.checkpoints import Position
 from napari_metal_trainer.engine.training.loop import Training
@@ -29,16 +30,16 @@ def test_only_stardists_last_weights_may_be_a_little_worse(
 
     def evaluate(batch):
         step = training._position.step
-        weights[step] = learner.model.get_weights()
+        weights[step] = learner.trainer.get_weights()
         return losses[step]
 
-    learner.optimiser.evaluate = evaluate
+    learner.trainer.evaluate = evaluate
     job = TrainJob(attempt=learner.attempt, run=learner.folder.path, plan=learner.plan)
     training = Training(job, learner, Channel(io.BytesIO(), tmp_path))
     scores = training.run().scores
     assert (scores.best_step, scores.held_out_loss) == (kept_step, losses[kept_step])
-    learner.model.load_weights(learner.folder.pending.model / "weights_best.h5")
-    np.testing.assert_equal(learner.model.get_weights(), weights[kept_step])
+    kept = read_weights(learner.folder.pending.model / "weights_best.h5", learner.plan.network)
+    np.testing.assert_equal(kept, weights[kept_step])
     assert not np.array_equal(weights[20][0], weights[60][0])
 
 

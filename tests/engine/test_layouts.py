@@ -1,94 +1,69 @@
-"""Both layouts against the libraries' own Keras models."""
+"""Every layout against the libraries' own Keras models."""
+
+from functools import cache
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from networks import NETWORKS
+from libraries import keras_model
+from networks import NETWORKS, assert_close, assert_same_step, one_step, random_weights
 
-from napari_metal_trainer.core.model.layers import layers_of
-from napari_metal_trainer.engine.backends.tensorflow.keras_models import build_model
-from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
-from napari_metal_trainer.engine.backends.tensorflow.weights import initialise
+from napari_metal_trainer.core.model.weights import read_weights, write_weights
+from napari_metal_trainer.engine.backends.tensorflow import folded, trainer
+from napari_metal_trainer.engine.backends.tensorflow.backend import TensorFlow
+from napari_metal_trainer.engine.backends.tensorflow.saved_model import save_model
 
-
-def randomised(network, rng):
-    model = build_model(network)
-    initialise(model, {}, rng)
-    for weight in model.weights:
-        if len(weight.shape) == 1:
-            weight.assign_add(rng.uniform(0, 0.2, weight.shape).astype("float32"))
-    return model
+STACKS = [name for name, (network, _) in NETWORKS.items() if network.ndim == 3]
 
 
-def results(model, call, images, training):
-    """Outputs, gradients and batch-norm statistics. The weights are put back."""
-    before = model.get_weights()
+@cache
+def native(name):
+    return one_step(TensorFlow(), name, "muon")
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_equals_the_librarys_model_and_shares_its_weights_file(name, tmp_path):
+    network, step = NETWORKS[name][0], native(name)
+    model = keras_model(network)
+    write_weights(tmp_path / "ours.h5", network, step.before)
+    model.load_weights(tmp_path / "ours.h5")
+    model.save_weights(tmp_path / "theirs.h5")
+    np.testing.assert_equal(read_weights(tmp_path / "theirs.h5", network), step.before)
+    np.testing.assert_equal(model.get_weights(), step.before)  # the order of checkpoints
+
+    if network.gives_logits:
+        model.get_layer("prob").activation = tf.identity
+    assert_close(step.outputs, [y.numpy()[0] for y in tf.nest.flatten(model(step.images[:1]))])
     with tf.GradientTape() as tape:
-        tape.watch(images)
-        outputs = call(images, training)
-        rng = np.random.default_rng(1)
-        loss = sum(tf.reduce_sum(y * rng.normal(size=y.shape).astype("float32")) for y in outputs)
-    gradients = tape.gradient(loss, [images, *model.trainable_weights])
-    statistics = [weight.numpy() for weight in model.non_trainable_weights]
-    model.set_weights(before)
-    return [y.numpy() for y in outputs], [g.numpy() for g in gradients], statistics
+        outputs = tf.nest.flatten(model(step.images, training=True))
+        loss = sum(tf.reduce_sum(y * f) for y, f in zip(outputs, step.factors, strict=True))
+    gradients = [g.numpy() for g in tape.gradient(loss, model.trainable_weights)]
+    assert_close(step.gradients, gradients, 0.1 * max(np.abs(g).max() for g in gradients))
+    fixed = [i for i, weight in enumerate(model.weights) if not weight.trainable]
+    assert_close([step.weights[i] for i in fixed], [model.weights[i].numpy() for i in fixed])
 
 
-def assert_close(values, truths, floor=0.0):
-    for value, truth in zip(values, truths, strict=True):
-        assert value.shape == truth.shape
-        assert np.abs(value - truth).max() <= 1e-4 * max(np.abs(truth).max(), floor)
+@pytest.mark.parametrize("layout", [folded.Folded, folded.FewLaunches])
+@pytest.mark.parametrize("name", STACKS)
+def test_a_folded_step_equals_the_native_one(name, layout, monkeypatch):
+    monkeypatch.setattr(trainer, "Folded", layout)
+    monkeypatch.setattr(folded, "LONGEST_SIDE", 200)
+    assert_same_step(one_step(TensorFlow(), name, "muon", layout="folded"), native(name))
 
 
-@pytest.mark.parametrize("layout", ["folded", "native"])
-@pytest.mark.parametrize(("batch", "training"), [(3, True), (1, False)])
-@pytest.mark.parametrize("name", NETWORKS)
-def test_equals_the_keras_model(name, batch, training, layout, rng):
+@pytest.mark.parametrize("layout", ["native", "folded"])
+def test_micro_batches_and_lanes_add_up_to_the_whole_batch(layout):
+    divided = one_step(TensorFlow(), "stardist3d", "muon", micro_batch=2, threads=2, layout=layout)
+    assert_same_step(divided, native("stardist3d"))
+
+
+@pytest.mark.parametrize("name", ["stardist3d_norm", "resnet", "n2v2d_v2"])
+def test_a_saved_model_takes_any_size(name, rng, tmp_path):
     network, shape = NETWORKS[name]
-    model = randomised(network, rng)
-    images = tf.constant(rng.normal(size=(batch, *shape, network.channels)), tf.float32)
-
-    def ours(x, training):
-        first, *rest = Forward(model, layout)(x, training)
-        return [tf.sigmoid(first) if network.method == "stardist" else first, *rest]
-
-    outputs, gradients, statistics = results(model, ours, images, training)
-    true = results(model, lambda x, t: tf.nest.flatten(model(x, training=t)), images, training)
-    assert_close(outputs, true[0])
-    # A bias before a batch norm has no gradient at all, only rounding noise.
-    floor = 0.1 * max(np.abs(g).max() for g in true[1]) if network.batch_norm else 0.0
-    assert_close(gradients, true[1], floor)
-    assert_close(statistics, true[2])
-    if network.batch_norm and training:
-        unchanged = [weight.numpy() for weight in model.non_trainable_weights]
-        assert not np.allclose(statistics[0], unchanged[0])
-
-
-def test_pooling_drops_odd_remainders_as_keras_does(rng):
-    layers = tf.keras.layers
-    source = tf.keras.Input((None, None, None, 2))
-    model = tf.keras.Model(source, layers.UpSampling3D((3, 1, 2))(layers.MaxPooling3D(2)(source)))
-    images = tf.constant(rng.normal(size=(2, 7, 5, 9, 2)), tf.float32)
-    folded = results(model, Forward(model, "folded"), images, False)
-    true = results(model, lambda x, _: [model(x)], images, False)
-    assert_close(folded[0], true[0])
-    assert_close(folded[1], true[1])
-
-
-@pytest.mark.parametrize("name", NETWORKS)
-def test_the_host_knows_every_layer_shape(name):
-    network, shape = NETWORKS[name]
-    model = build_model(network)
-    skipped = ("InputLayer", "Activation")
-    layers = [layer for layer in model.layers if type(layer).__name__ not in skipped]
-    if getattr(network, "residual", False):
-        layers.pop()  # one channel wide: nothing to the estimate
-    outputs = tf.keras.Model(model.input, [layer.output for layer in layers])(
-        np.zeros((1, *shape, network.channels), "float32")
-    )
-    real = [
-        (tuple(y.shape[1:]), int(np.prod(layer.kernel.shape)) if hasattr(layer, "kernel") else 0)
-        for layer, y in zip(layers, outputs, strict=True)
-    ]
-    known = [((*x.shape, x.channels), x.kernel_weights) for x in layers_of(network, shape)]
-    assert sorted(known) == sorted(real)
+    model, weights = keras_model(network), random_weights(network, rng)
+    model.set_weights(weights)
+    save_model(tmp_path, network, weights)
+    images = rng.normal(size=(2, *shape, network.channels)).astype(np.float32)
+    loaded = tf.saved_model.load(str(tmp_path))
+    output = loaded.serve(images)["output"].numpy()
+    assert_close([output], [np.concatenate(tf.nest.flatten(model(images)), -1)])

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from libraries import keras_model
+from networks import assert_close
 from stardist.models.base import masked_loss_mae
 
 import napari_metal_trainer as nmt
@@ -10,99 +12,73 @@ from napari_metal_trainer.core.hardware import Device
 from napari_metal_trainer.core.model.networks import N2VNetwork
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.engine.backends.tensorflow.devices import count_lanes
-from napari_metal_trainer.engine.backends.tensorflow.optimiser import MATHS, Optimiser
-from napari_metal_trainer.engine.backends.tensorflow.update_rules import (
-    Scalars,
-    orthogonalised,
-    rules_for,
-)
+from napari_metal_trainer.engine.backends.tensorflow.trainer import MATHS
+from napari_metal_trainer.engine.backends.trainer import orthogonalised
 from napari_metal_trainer.engine.health import DivergedError, LossGuard
-from napari_metal_trainer.engine.training.batches import training_batch
 from napari_metal_trainer.engine.training.checkpoints import Position, Snapshot
-from napari_metal_trainer.engine.training.held_out import infer
+from napari_metal_trainer.engine.training.learner import TRAINING
 
 TINY = {"steps": 1, "filters": 4}
 
 
 def batch_of(learner, step=1):
-    return training_batch(learner.method, learner.plan, learner.plan.patch, step)
-
-
-@pytest.mark.parametrize("method", ["stardist", "n2v"])
-def test_micro_batches_and_lanes_add_up_to_the_whole_batch(method, make_learner, nuclei):
-    if method == "stardist":
-        learner = make_learner(nmt.StarDistSettings(**TINY, batch=5, rays=16), *nuclei)
-    else:
-        learner = make_learner(nmt.N2VSettings(**TINY, batch=5), nuclei[0])
-    batch = batch_of(learner)
-    loss, gradients = learner.optimiser.gradients(batch)
-    divided = Optimiser(learner.model.forward, learner.method.loss, micro_batch=4, lanes=2)
-    in_parts = divided.gradients(batch)
-    assert divided.evaluate(batch) == pytest.approx(loss, rel=1e-5)
-    assert in_parts[0] == pytest.approx(loss, rel=1e-5)
-    for part, whole in zip(in_parts[1], gradients, strict=True):
-        assert np.abs(part - whole).max() <= 1e-4 * np.abs(whole).max()
+    return learner.batch(TRAINING, step)
 
 
 def test_steps_equal_those_of_keras_adam(make_learner, nuclei):
     learner = make_learner(nmt.N2VSettings(**TINY), nuclei[0][16])
-    model, start = learner.model.keras, learner.model.get_weights()
-    for step in (1, 2, 3):
-        learner.optimiser.step(batch_of(learner, step), step, 1e-3)
-    ours = model.get_weights()
+    model, start = keras_model(learner.plan.network), learner.trainer.get_weights()
     model.set_weights(start)
     adam = tf.keras.optimizers.legacy.Adam(1e-3, global_clipnorm=1.0)
     for step in (1, 2, 3):
-        gradients = learner.optimiser.gradients(batch_of(learner, step))[1]
-        adam.apply_gradients(zip(map(tf.constant, gradients), model.trainable_weights, strict=True))
-    for value, truth, first in zip(ours, model.get_weights(), start, strict=True):
+        images, *targets = batch = batch_of(learner, step)
+        learner.trainer.step(batch, step, 1e-3)
+        with tf.GradientTape() as tape:
+            loss = learner.teacher.loss(MATHS, [model(images)], targets)
+        adam.minimize(loss, model.trainable_weights, tape=tape)
+    for value, truth, first in zip(
+        learner.trainer.get_weights(), model.get_weights(), start, strict=True
+    ):
         np.testing.assert_allclose(value, truth, atol=1e-5)
         assert not np.allclose(value, first, atol=1e-5)
 
 
-def test_muon_moves_each_kernel_as_its_formula_says(rng):
+def test_muon_moves_each_kernel_as_its_formula_says(make_learner, nuclei):
     def orthogonal(matrix):
         left, values, right = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
         for _ in range(5):
             values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
-        assert values.min() > 0.65 and values.max() < 1.25
         return left * values @ right
 
-    shapes = [(3, 3, 1, 4), (3, 3, 8, 4), (3, 3, 2, 4), (1, 1, 4, 6)]
-    expected = [rng.normal(size=shape) for shape in shapes]
-    kernels = [tf.Variable(values, dtype=tf.float32) for values in expected]
-    rules, momenta = rules_for(kernels, "muon"), [0] * 4
-    assert [len(rule.weights) for rule in rules] == [3, 1]
+    learner = make_learner(nmt.StarDistSettings(**TINY, rays=16), *nuclei, layout="folded")
+    trainer = learner.trainer
+    kernels = {i: w for i, w in enumerate(trainer.get_weights()) if w.ndim > 1 and w.shape[-1] > 1}
+    momenta = dict.fromkeys(kernels, 0)
     for step in (1, 2, 3):
-        gradients = [rng.normal(size=shape).astype("float32") for shape in shapes]
-        for rule, own in zip(rules, (gradients[:3], gradients[3:]), strict=True):
-            rule.apply(own, 1 / step, Scalars.at(step, 0.01))
-        for i, gradient in enumerate(g / step for g in gradients):
-            momenta[i] = 0.95 * momenta[i] + gradient
-            move = orthogonal((gradient + 0.95 * momenta[i]).reshape(-1, gradient.shape[-1]))
-            expected[i] = expected[i] * (1 - 0.05 * 0.1) - 0.05 * move.reshape(gradient.shape)
-    for kernel, truth in zip(kernels, expected, strict=True):
-        np.testing.assert_allclose(kernel.numpy(), truth, atol=1e-4)
+        moments = trainer.get_moments()
+        trainer.step(batch_of(learner, step), step, 0.01)
+        gradients = trainer.last_gradients(moments)
+        for i, kernel in kernels.items():
+            momenta[i] = 0.95 * momenta[i] + gradients[i].astype(float)
+            move = orthogonal((gradients[i] + 0.95 * momenta[i]).reshape(-1, kernel.shape[-1]))
+            kernels[i] = kernel * (1 - 0.05 * 0.1) - 0.05 * move.reshape(kernel.shape)
+    for i, kernel in kernels.items():
+        np.testing.assert_allclose(trainer.get_weights()[i], kernel, atol=1e-4)
 
 
 def test_a_layer_without_a_gradient_stays_finite():
-    assert not orthogonalised(tf.zeros((2, 9, 4))).numpy().any()
+    assert not orthogonalised(MATHS, tf.zeros((2, 9, 4))).numpy().any()
 
 
-def test_muon_goes_on_exactly_from_its_saved_moments(make_learner, nuclei):
-    learner = make_learner(nmt.StarDistSettings(**TINY, rays=16), *nuclei)
-    model, optimiser = learner.model, learner.optimiser
-    start = model.get_weights()
-    optimiser.step(batch_of(learner, 1), 1, 1e-3)
-    weights, moments = model.get_weights(), optimiser.get_moments()
-    assert not any(map(np.array_equal, start, weights))
-    results = []
-    for _ in range(2):
-        model.set_weights(weights)
-        optimiser.set_moments(moments)
-        optimiser.step(batch_of(learner, 2), 2, 1e-3)
-        results.append(model.get_weights())
-    assert all(map(np.array_equal, *results))
+def test_a_step_goes_on_exactly_from_saved_moments_in_another_layout(make_learner, nuclei):
+    settings = nmt.StarDistSettings(**TINY, rays=16)
+    first, second = (make_learner(settings, *nuclei, layout=x) for x in ("folded", "native"))
+    first.trainer.step(batch_of(first, 1), 1, 1e-3)
+    second.trainer.set_weights(first.trainer.get_weights())
+    second.trainer.set_moments(first.trainer.get_moments())
+    for learner in (first, second):
+        learner.trainer.step(batch_of(learner, 2), 2, 1e-3)
+    assert_close(first.trainer.get_weights(), second.trainer.get_weights(), 0.1)
 
 
 @pytest.mark.parametrize(
@@ -127,22 +103,24 @@ def test_the_stardist_loss_is_the_librarys(make_learner, nuclei):
     image, labels = nuclei
     learner = make_learner(nmt.StarDistSettings(**TINY, rays=16), [image] * 2, [labels] * 2)
     images, centrality, _, rays, _ = batch = batch_of(learner)
-    probability, predicted = learner.model.keras(images)
+    model = keras_model(learner.plan.network)
+    model.set_weights(learner.trainer.get_weights())
+    probability, predicted = model(images)
     mask = centrality[..., None]
     entropy = tf.keras.losses.binary_crossentropy(mask, probability)
     ray_error = masked_loss_mae(tf.constant(mask), reg_weight=1e-4)(rays, predicted)
     expected = np.mean(entropy) + 0.2 * np.mean(ray_error)
-    assert learner.optimiser.evaluate(batch) == pytest.approx(expected, rel=1e-3)
+    assert learner.trainer.evaluate(batch) == pytest.approx(expected, rel=1e-3)
 
 
 def test_unlabelled_voxels_are_left_out_of_the_loss(make_learner, nuclei):
     image, labels = nuclei[0], nuclei[1].astype(int)
     labels[:, :, 1::8] = np.where(labels[:, :, 1::8] == 0, -1, labels[:, :, 1::8])
     learner = make_learner(nmt.StarDistSettings(**TINY, rays=16, grid=(1, 1, 1)), image, labels)
-    images, *targets = batch_of(learner)
-    outputs = [tf.Variable(output) for output in learner.model.forward(tf.constant(images))]
+    _, *targets = batch_of(learner)
+    outputs = [tf.Variable(tf.fill([*targets[0].shape, n], 0.3)) for n in (1, 16)]
     with tf.GradientTape() as tape:
-        loss = learner.method.loss(MATHS, outputs, targets)
+        loss = learner.teacher.loss(MATHS, outputs, targets)
     unlabelled = targets[1] == 0
     assert 0.05 < unlabelled.mean() < 0.5
     for gradient in tape.gradient(loss, outputs):
@@ -160,9 +138,11 @@ def test_each_output_channel_follows_its_own_input(make_learner, rng):
     noisy = picture() + 0.3 * rng.normal(size=(2, 128, 128))
     learner = make_learner(nmt.N2VSettings(steps=1, filters=8, patch=(32, 32), axes="CYX"), noisy)
     for step in range(1, 201):
-        learner.optimiser.step(batch_of(learner, step), step, 3e-3)
+        learner.trainer.step(batch_of(learner, step), step, 3e-3)
     clean = picture()
-    (output,) = infer(learner.model, np.moveaxis(clean, 0, -1))
+    model = keras_model(learner.plan.network)
+    model.set_weights(learner.trainer.get_weights())
+    output = model(np.moveaxis(clean, 0, -1)[None])[0]
     correlation = np.corrcoef(np.moveaxis(output, -1, 0).reshape(2, -1), clean.reshape(2, -1))
     assert (np.diag(correlation[:2, 2:]) > 0.95).all()
     assert (np.abs(np.diag(correlation[:2, :1:-1])) < 0.3).all()

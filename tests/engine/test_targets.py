@@ -1,18 +1,22 @@
 """StarDist's targets and N2V's blind spots."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from networks import stardist
 from stardist import Rays_GoldenSpiral, edt_prob, star_dist, star_dist3D
 from stardist.matching import matching
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.core.arrays.boxes import box
+from napari_metal_trainer.core.arrays.boxes import slices
 from napari_metal_trainer.core.arrays.matching import Overlaps
+from napari_metal_trainer.core.outlines.outlines import Outlines
+from napari_metal_trainer.core.outlines.rays import rays_of
 from napari_metal_trainer.core.plan import BlindSpots
 from napari_metal_trainer.engine.methods.n2v.blind_spots import blind
-from napari_metal_trainer.engine.methods.stardist.model import Geometry
 from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
 from napari_metal_trainer.engine.training.patches import Window
 
@@ -30,22 +34,26 @@ def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learn
     learner = make_learner(settings, [image] * 2, [labels] * 2)
     network, block = learner.plan.network, learner.data.dataset.training[0]
     source = LabelledBlock.index(block, learner.data)
-    targets = Targets(network, Geometry(network), learner.data)
+    targets = Targets(network, learner.data)
     patch, on_grid = (8, 24, 24)[-ndim:], tuple(slice(None, None, g) for g in network.grid)
     inside = 0
     for _ in range(8):
         window = Window.draw(rng, block.shape, patch, may_transpose=True, may_flip_z=True)
         whole = Window((0,) * ndim, block.shape, window.flips, window.transposed)
         mirrored = np.ascontiguousarray(whole.cut_labels(learner.data.labels(block)))
-        where = box(whole.locate(np.array(window.origin), patch), patch)
+        size = np.array(block.shape)
+        start = np.where(
+            np.isin(range(ndim), window.flips), size - window.origin - patch, window.origin
+        )
+        where = slices([*start[:-2], *start[:-3:-1]] if window.transposed else start, patch)
         true_rays = stardists_rays(mirrored, network)[where][on_grid]
         true_centrality = edt_prob(mirrored, network.anisotropy)[where][on_grid]
 
         centrality, rays = np.zeros_like(true_centrality), np.zeros_like(true_rays)
         targets.fill(source, window, centrality, rays)
         np.testing.assert_allclose(centrality, true_centrality, atol=1e-5)
-        # A ray that ends exactly between two voxels rounds by the parity of its position.
-        assert np.isclose(rays, true_rays, atol=1e-3).mean() > 0.995
+        # stardist's go on to the middle of the next voxel, and step over thin corners.
+        assert np.isclose(rays / targets._stretch, true_rays - 0.5, atol=0.8).mean() > 0.95
         inside += np.count_nonzero(centrality)
     assert inside > 200
 
@@ -112,9 +120,28 @@ def test_bright_debris_is_shown_far_more_often_than_its_size_would_have_it(make_
         image[row : row + 12, 10:22], labels[row : row + 12, 10:22] = 100, label
     image[300:350, 400:450] = 100
     settings = nmt.StarDistSettings(steps=1, filters=4, rays=8, patch=(32, 32))
-    method = make_learner(settings, [image] * 2, [labels] * 2).method
+    method = make_learner(settings, [image] * 2, [labels] * 2).teacher
     images, centrality, *_ = method.batch("held_out", rng, (32, 32), 400)
     empty = ~centrality.any(axis=(1, 2))
     debris = empty & ((images > 0.8).mean(axis=(1, 2, 3)) > 0.2)
     assert 0.2 < empty.mean() < 0.4
     assert debris.mean() > 0.05  # drawn evenly, it would be in 0.005 of them
+
+
+@pytest.mark.parametrize("width", [8, 14, 30])
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_true_rays_give_the_true_volume(ndim, width, rng):
+    shape, ratios = (3 * width,) * ndim, []
+    for _ in range(6):
+        axes = width / 2 * rng.uniform(0.85, 1.15, ndim)
+        position = np.moveaxis(np.indices(shape), 0, -1) - rng.uniform(-1, 1, ndim) - 1.5 * width
+        labels = (np.linalg.norm(position / axes, axis=-1) < 1).astype(np.int32)
+        network = stardist(ndim, grid=(1,) * ndim, rays=96 if ndim == 3 else 32)
+        data = SimpleNamespace(labels=lambda block, labels=labels: labels)
+        source = LabelledBlock.index(SimpleNamespace(image="a"), data)
+        centrality, rays = np.zeros(shape, "f4"), np.zeros((*shape, network.rays), "f4")
+        Targets(network, data).fill(source, Window((0,) * ndim, shape), centrality, rays)
+        centre = np.argwhere(centrality > 0.7)[:1]
+        outline = Outlines.of(rays_of(network), centre, np.ones(1), rays[tuple(centre.T)])
+        ratios.append(outline.draw(slices((0,) * ndim, shape)).sum() / labels.sum())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.03)

@@ -17,8 +17,8 @@ from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.hardware import Device, Probe
 from napari_metal_trainer.core.jobs.checkup import Checkup, Checkups
 from napari_metal_trainer.core.jobs.training import Trial
-from napari_metal_trainer.supervisor.attempt import Outcome
 from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE, python_in
+from napari_metal_trainer.supervisor.watch import Outcome
 
 
 def test_both_methods_train_in_both_layouts(capsys):
@@ -33,7 +33,7 @@ def test_both_methods_train_in_both_layouts(capsys):
         assert measured.trial.agrees and measured.trial.loss_error < 1e-5
     # Seven convolutions, each with two gradients but the first; none of the earlier StarDist's.
     assert on_cpu["n2v", "native"].trial.convolutions == 20
-    assert "No problems found." in report.text and "stardist 0.8.5" in report.text
+    assert "No problems found." in report.text and "stardist 0.9.2" in report.text
     assert "/" not in report.model_dump_json()
 
 

@@ -8,7 +8,11 @@ from run_copies import change_record, contents, copy_of, held_out_block
 import napari_metal_trainer as nmt
 from napari_metal_trainer.api.history import remember_run
 from napari_metal_trainer.cli import main
+from napari_metal_trainer.core.arrays.matching import Overlaps
+from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.data.simulated import simulated_nuclei
+from napari_metal_trainer.methods.stardist.review import IOUS
 from napari_metal_trainer.supervisor.journal import holding
 
 EARLIER = "2020-01-01T10:00:00+00:00"
@@ -103,3 +107,13 @@ def test_a_run_that_lacks_a_part_is_explained(run, part, capsys):
     shutil.rmtree(run.path / part)
     assert main(["review", str(run.path)]) == 2
     assert str(run.path) in capsys.readouterr().err
+
+
+def test_reviews_f1_is_that_of_predict_on_the_same_stack(stardist_run, tmp_path):
+    images, labels = zip(*(simulated_nuclei(seed, (24, 96, 96)) for seed in (1, 2)), strict=True)
+    settings = nmt.StarDistSettings(steps=20, start_from=stardist_run.model_path)
+    run = nmt.train(settings, list(images), list(labels), out=tmp_path, on_event=ignore)
+    held = held_out_block(run).sample
+    overlaps = Overlaps(labels[held], run.predict(images[held], on_event=ignore))
+    assert run.review().f1_by_iou() == {iou: overlaps.match(iou).tally.f1 for iou in IOUS}
+    assert run.scores.f1 == overlaps.match().tally.f1 > 0.5

@@ -1,5 +1,5 @@
 import pytest
-from fake_metal import BROKEN_PLUGIN, COMMAND_BUFFER, HARMLESS, TEXTURE
+from faulty_engine import BROKEN_PLUGIN, COMMAND_BUFFER, HARMLESS, TEXTURE
 
 from napari_metal_trainer.core.events import Crash
 from napari_metal_trainer.supervisor.diagnosis import diagnose, printed_error

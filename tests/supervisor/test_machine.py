@@ -1,8 +1,10 @@
 import ctypes
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from napari_metal_trainer.apply.scratch import scratch_folder
 from napari_metal_trainer.supervisor.machine import macos, resources
 from napari_metal_trainer.supervisor.process import engine_variables
 
@@ -57,3 +59,33 @@ def test_onednn_is_on_for_every_cpu_unless_the_user_says_no(monkeypatch):
     assert engine_variables(1)["TF_ENABLE_ONEDNN_OPTS"] == "1"
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
     assert engine_variables(1)["TF_ENABLE_ONEDNN_OPTS"] == "0"
+
+
+@pytest.mark.parametrize(
+    ("levels", "cores"),
+    [
+        ([("Super", 6), ("Performance", 12)], 18),
+        ([("Performance", 4), ("Efficiency", 4)], 4),
+        ([], 0),
+    ],
+)
+def test_every_core_but_the_efficiency_ones_counts(levels, cores, monkeypatch):
+    values = {"hw.nperflevels": len(levels).to_bytes(4, "little")}
+    for n, (name, count) in enumerate(levels):
+        values[f"hw.perflevel{n}.name"] = name.encode() + b"\0"
+        values[f"hw.perflevel{n}.physicalcpu"] = count.to_bytes(4, "little")
+
+    def sysctlbyname(name, value, size, new, new_size):
+        value.raw = answer = values[name.decode()]
+        size._obj.value = len(answer)
+        return 0
+
+    monkeypatch.setattr(macos, "ON_MACOS", True)
+    monkeypatch.setattr(macos, "_system", lambda: SimpleNamespace(sysctlbyname=sysctlbyname))
+    assert macos.performance_cores() == cores
+
+
+def test_a_work_folder_is_as_open_as_any_other(tmp_path):
+    (tmp_path / "plain").mkdir()
+    with scratch_folder(tmp_path) as scratch:
+        assert scratch.stat().st_mode == (tmp_path / "plain").stat().st_mode

@@ -12,7 +12,8 @@ from napari_metal_trainer.supervisor.policy import MOST_FAULTS, Fault, GiveUp, R
 GPU = Device(kind="metal", name="GPU")
 FIRST = Attempt(device=GPU, layout="folded", threads=4, micro_batch=4, patch=(24, 64, 32))
 SIZES = {"smallest_patch": (16, 32, 32), "patch_multiple": (8, 8, 8)}
-RULES = Rules(**SIZES)
+ON_CPU = (Attempt(threads=FIRST.threads),)
+RULES = Rules(ON_CPU, **SIZES)
 
 
 def ladder(kinds, rules=RULES, attempt=FIRST, good_seconds=0.0):
@@ -50,7 +51,7 @@ def test_other_faults_leave_the_patch_and_the_cpu_gets_the_whole_batch(kind):
 
 
 def test_any_fault_shrinks_a_tile():
-    tiled = ladder(["freeze"], Rules(**SIZES, tiles=True), FIRST.replace(micro_batch=1))
+    tiled = ladder(["freeze"], Rules(ON_CPU, **SIZES, tiles=True), FIRST.replace(micro_batch=1))
     assert brief(tiled) == [("metal", 1, (24, 32, 32))]
 
 
@@ -84,7 +85,7 @@ def test_faults_hours_apart_never_use_up_a_run():
     good_seconds=st.sampled_from([0, 5, 600]),
 )
 def test_the_ladder_ends_and_keeps_to_the_rules(kinds, allow_cpu, good_seconds):
-    attempts = ladder(kinds * 100, Rules(**SIZES, allow_cpu=allow_cpu), FIRST, good_seconds)
+    attempts = ladder(kinds * 100, Rules(ON_CPU if allow_cpu else (), **SIZES), FIRST, good_seconds)
     assert len(attempts) < MOST_FAULTS
     on_gpu = [attempt.device.is_gpu for attempt in attempts]
     assert on_gpu == sorted(on_gpu, reverse=True) and (allow_cpu or all(on_gpu))

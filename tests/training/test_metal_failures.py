@@ -1,12 +1,15 @@
-"""The real supervisor and engine on a stand-in Mac. Every GPU fault ends in a trained model."""
+"""The real supervisor and engine on the simulated Metal GPU. Every fault ends in a model."""
 
-import fake_metal
+import re
+
+import faulty_engine
 import numpy as np
 import pytest
 from runs import events_of, story, weights_of
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
+from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.machine.resources import available_cores
 
 
@@ -26,38 +29,35 @@ def test_a_frozen_stardist_goes_on_with_half_the_batch(metal, nuclei, tmp_path):
     )
     run = nmt.train(settings, *nuclei, out=tmp_path, on_event=ignore)
     assert story(run) == [("gpu", 2, "freeze"), ("gpu", 1, None)]
-    assert told(run) == [
-        "The GPU froze at step 11. Continued from step 11 with half the batch at a time."
+    step = run.record.attempts[1].first_step
+    assert step and told(run) == [
+        f"The GPU froze at step {step}. Continued from step {step} with half the batch at a time."
     ]
     assert [event.step for event in events_of(run, "step")] == list(range(1, 25))
     assert run.record.attempts[1].layout == "folded"
     for placement in events_of(run, "placement"):
-        assert placement.device == fake_metal.GPU_NAME
+        assert placement.device == "METAL"
         assert placement.on_gpu == placement.convolutions > 0
 
 
 def test_an_abort_goes_down_the_whole_ladder(metal, denoise):
     metal("texture")
-    run = denoise(device="gpu", patch=(8, 16, 32))
+    run = denoise(device="gpu", patch=(8, 16, 32), steps=80)
     assert story(run) == [("gpu", 2, "memory"), *[("gpu", 1, "memory")] * 2, ("cpu", 1, None)]
-    assert [message.rpartition("step 11 ")[2] for message in told(run)] == [
+    assert [re.split(r"from step \d+ ", message)[1] for message in told(run)] == [
         "with half the batch at a time.",
         "with smaller patches (8×16×16).",
         "on the CPU.",
     ]
 
 
-def test_batch_norm_in_3d_runs_on_the_gpu_when_folded(metal, denoise):
-    metal("none")
-    run = denoise(device="gpu", batch_norm=True)
-    assert (story(run), told(run)) == ([("gpu", 2, None)], [])
-
-
-def test_a_five_dimensional_batch_norm_goes_straight_to_the_cpu(metal, denoise):
+def test_a_gpu_that_is_silently_unused_gives_way_to_the_cpu(metal, denoise):
     metal("none")
     run = denoise(device="gpu", batch_norm=True, layout="native")
     assert story(run) == [("gpu", 2, "unsupported"), ("cpu", 2, None)]
-    assert told(run) == ["The GPU cannot run this network. Started again on the CPU."]
+    assert told(run) == [
+        "The GPU is listed, but the convolutions do not run on it. Started again on the CPU."
+    ]
 
 
 def test_the_cpu_gets_every_core_and_reports_their_use(n2v_run):
@@ -67,19 +67,19 @@ def test_the_cpu_gets_every_core_and_reports_their_use(n2v_run):
     assert max(event.busy_cores for event in usage) > 0
 
 
-@pytest.mark.parametrize(
-    ("fault", "kind", "words"),
-    [
-        ("unused", "unsupported", "does not run the convolutions on it"),
-        ("no_relu", "wrong_numbers", "results differ from the CPU's"),
-    ],
-)
-def test_the_trial_unmasks_a_bad_gpu(fault, kind, words, metal, denoise):
-    metal(fault, in_trial=True)
-    run = denoise()
-    assert story(run) == [("gpu", 2, kind), ("cpu", 2, None)]
-    assert words in told(run)[0]
+def test_the_trial_unmasks_a_missing_relu_and_does_not_hold_it_against_the_gpu(metal, denoise):
+    metal("no_relu", in_trial=True)
+    run = denoise(steps=2)
+    assert story(run) == [("gpu", 2, "wrong_numbers"), ("cpu", 2, None)]
+    assert "results differ from the CPU's" in told(run)[0]
     assert events_of(run, "placement")[0].device == "CPU"
+    assert not list(home().glob("remembered/trial-*"))
+
+
+def test_a_gpu_without_room_gives_way_to_the_cpu(metal, denoise):
+    metal("small", in_trial=True)
+    run = denoise(device="gpu", steps=2, batch=1)
+    assert story(run) == [("gpu", 1, "memory"), ("cpu", 1, None)]
 
 
 def test_auto_takes_the_faster_cpu_and_remembers(metal, denoise):
@@ -102,8 +102,8 @@ def test_weights_written_after_a_printed_error_are_never_used(metal, denoise):
     run = denoise(device="gpu")
     assert story(run) == [("gpu", 2, "device"), ("gpu", 1, None)]
     assert "The GPU reported an error" in told(run)[0]
-    assert 0 < run.record.attempts[1].first_step < fake_metal.FAULT_STEP
-    assert np.abs(weights_of(run)).max() < fake_metal.POISON / 2
+    assert 0 < run.record.attempts[1].first_step < faulty_engine.FAULT_STEP
+    assert np.abs(weights_of(run)).max() < faulty_engine.POISON / 2
 
 
 def test_nan_on_the_gpu_goes_straight_to_the_cpu(metal, denoise):

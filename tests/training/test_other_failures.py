@@ -13,8 +13,6 @@ from runs import engine_of, events_of, story, weights_of
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.supervisor.journal import Journal
 from napari_metal_trainer.supervisor.machine.hardware import measure_hardware
 from napari_metal_trainer.supervisor.resuming import next_attempt
 
@@ -32,8 +30,8 @@ def signalling(*signals):
     return listen
 
 
-def test_signals_from_outside_lose_nothing(metal, denoise):
-    metal("none")
+def test_signals_from_outside_lose_nothing(faulty, denoise):
+    faulty("none")
     listen = signalling(signal.SIGSTOP, signal.SIGABRT, signal.SIGKILL)
     run = denoise(listen, device="cpu", batch=4, patch=(8, 16, 32), freeze_timeout_s=3)
     assert story(run) == [
@@ -53,9 +51,9 @@ def test_a_real_memory_limit_halves_the_batch(denoise):
     assert story(run)[0] == ("cpu", 16, "memory")
 
 
-def test_a_slow_leak_costs_a_restart_and_no_step(metal, denoise):
-    metal("leak")
-    run = denoise(device="cpu", steps=190, memory_limit_gb=1.0)
+def test_a_slow_leak_costs_a_restart_and_no_step(faulty, denoise):
+    faulty("leak")
+    run = denoise(device="cpu", steps=190, memory_limit_gb=0.9)
     assert run.status == "finished"
     assert story(run)[0] == ("cpu", 2, "leak")
     assert [event.step for event in events_of(run, "step")] == list(range(1, 191))
@@ -69,15 +67,15 @@ def test_divergence_on_the_cpu_lowers_the_learning_rate(denoise):
     assert run.status == "finished" and run.scores.held_out_loss < 20
 
 
-def test_a_bug_is_not_retried(metal, denoise, tmp_path):
-    metal("bug")
+def test_a_bug_is_not_retried(faulty, denoise, tmp_path):
+    faulty("bug")
     with pytest.raises(nmt.EngineError, match=r"KeyError.*report it"):
         denoise(device="cpu")
     assert story(nmt.Run(tmp_path / "run")) == [("cpu", 2, "bug")]
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_whole(metal, denoise, tmp_path):
-    metal("disk_full")
+def test_a_full_disk_leaves_the_last_checkpoint_whole(faulty, denoise, tmp_path):
+    faulty("disk_full")
     with pytest.raises(nmt.EngineError, match="The disk is full at step 12"):
         denoise(device="cpu")
     assert [file.name for file in (tmp_path / "run/checkpoint").iterdir()] == ["000011.npz"]
@@ -85,8 +83,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(metal, denoise, tmp_path):
         assert json.loads(str(saved["position"]))["step"] == 11
 
 
-def test_a_killed_host_takes_its_engine_along_and_resumes_to_the_same_weights(metal, denoise):
-    metal("none")
+def test_a_killed_host_takes_its_engine_along_and_resumes_to_the_same_weights(faulty, denoise):
+    faulty("none")
     undisturbed = denoise(device="cpu", steps=60, out="undisturbed")
     run = denoise(device="cpu", steps=60, prepare_only=True)
     command = [sys.executable, "-m", "napari_metal_trainer", "resume", run.path, "--json"]
@@ -126,5 +124,5 @@ def test_stop_keeps_a_model_even_if_the_engine_is_frozen(metal, denoise):
     assert np.isfinite(weights_of(run)).all()
     assert events_of(run, "fallback") == []
     assert story(run) == [("gpu", 2, None), ("cpu", 2, None)]
-    again = next_attempt(Journal(RunFolder(run.path)), measure_hardware(), None)
+    again = next_attempt(run.record, measure_hardware(), False)
     assert again.device.is_gpu

@@ -43,8 +43,8 @@ def test_a_stopped_run_has_a_model_and_can_be_finished_and_lengthened(denoise):
     assert [file.name for file in (run.path / "checkpoint").iterdir()] == [run.record.checkpoint]
 
 
-def test_a_flat_loss_ends_the_run_early_and_more_time_is_only_what_was_asked_for(denoise, metal):
-    metal("flat")
+def test_a_flat_loss_ends_the_run_early_and_more_time_is_only_what_was_asked_for(denoise, faulty):
+    faulty("flat")
     run = denoise(minutes=3, device="cpu")
     ((flat,), (notice,)) = events_of(run, "flattened"), events_of(run, "notice")
     assert (run.status, run.record.fraction) == ("finished", 1)
@@ -135,6 +135,7 @@ def test_flags_win_over_the_settings_file(noisy_file, tmp_path, capsys):
         (["--grid", "2,2"], "grid"),
         (["--device", "gpu:7"], "was not found"),
         (["--memory-limit", "0.1"], "100 MB"),
+        (["--memory-limit", "1e308"], "memory_limit_gb"),
     ],
 )
 def test_bad_input_exits_with_2_and_writes_nothing(flags, words, noisy_file, tmp_path, capsys):

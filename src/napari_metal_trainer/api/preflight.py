@@ -1,8 +1,8 @@
 """All that is checked and decided before anything is written."""
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from napari_metal_trainer.core.errors import InputError
@@ -15,6 +15,7 @@ from napari_metal_trainer.core.settings import Settings
 from napari_metal_trainer.data.survey.survey import Survey, survey
 from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.planning.planner import make_plan
+from napari_metal_trainer.planning.recipe import Start
 from napari_metal_trainer.results.models.folder import Model, open_model
 from napari_metal_trainer.supervisor.machine.hardware import measure_hardware
 
@@ -30,10 +31,9 @@ class Preflight:
         """The instant half. Raises InputError if the data cannot be trained on."""
         refuse_errors(self.survey.findings)
         assert self.survey.facts is not None
-        network = self.start.network if self.start else None
-        planned = make_plan(
-            METHODS[settings.method].recipe, settings, self.survey.facts, hardware, network
-        )
+        method = METHODS[settings.method]
+        start = Start(self.start.network, self.start.threshold) if self.start else None
+        planned = make_plan(method.recipe, settings, self.survey.facts, hardware, start)
         return planned.replace(findings=(*planned.findings, *self.survey.findings))
 
 
@@ -53,8 +53,8 @@ def preflight(
                 f"The model to start from is a {start.method.title} model, "
                 f"so it cannot start a {method.title} training."
             )
-        if (earlier := RunFolder(Path(start.path).parent)).record_file.is_file():
-            previous = earlier.read_dataset()
+        with suppress(InputError):  # a model folder, or a run that was sent without its data
+            previous = RunFolder(start.path.parent).read_dataset()
     found = survey(settings, images, labels, previous=previous, stop=stop, on_event=on_event)
     return Preflight(found, start)
 

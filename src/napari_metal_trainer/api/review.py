@@ -10,6 +10,7 @@ from napari_metal_trainer.api.history import known_folders
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.run.folder import ENGINE_LOG, RunFolder
 from napari_metal_trainer.methods import METHODS
+from napari_metal_trainer.results.models.folder import open_model
 from napari_metal_trainer.results.report.page import write_report
 from napari_metal_trainer.review.base import Review
 from napari_metal_trainer.review.comparison import previous_run
@@ -18,7 +19,7 @@ from napari_metal_trainer.supervisor.journal import holding, run_status
 
 
 def review(folder: RunFolder, threshold: float | None = None, truth: Any = None) -> Review:
-    folder.require_model()
+    open_model(folder.path)  # the scores are those of a model that can still be used
     judged = _judge(folder, truth)
     if threshold is None:
         return judged
@@ -35,6 +36,14 @@ def report(folder: RunFolder, truth: Any = None) -> Path:
     with _saving(folder):
         write_report(folder, HeldOut(folder).dataset, run_status(folder), judged)
     return folder.report
+
+
+def alarm_at_end(folder: RunFolder) -> str:
+    """What is badly wrong with a model that was just made, if anything is."""
+    try:
+        return METHODS[folder.read_record().plan.method].review(HeldOut(folder), None, None).alarm
+    except InputError as error:
+        return str(error)
 
 
 def report_at_end(folder: RunFolder) -> None:

@@ -3,7 +3,6 @@
 import errno
 import os
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,17 +15,23 @@ from napari_metal_trainer.api.interrupts import stopping_on_interrupt
 from napari_metal_trainer.api.new_run import default_run_path, prepared, refuse_if_taken
 from napari_metal_trainer.api.preflight import preflight
 from napari_metal_trainer.api.progress import showing_progress
-from napari_metal_trainer.api.review import report_at_end
+from napari_metal_trainer.api.review import alarm_at_end, report_at_end
 from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.core.clock import awake_seconds
 from napari_metal_trainer.core.errors import EngineError, InputError
 from napari_metal_trainer.core.events import Ended, Listener, Phase, Planned
 from napari_metal_trainer.core.findings import refuse_errors
-from napari_metal_trainer.core.hardware import Probe
+from napari_metal_trainer.core.hardware import Hardware, Probe
+from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.run.record import RunRecord
 from napari_metal_trainer.core.settings import Settings
+from napari_metal_trainer.methods import METHODS
+from napari_metal_trainer.planning.planner import growing_plans
+from napari_metal_trainer.planning.recipe import Start
 from napari_metal_trainer.supervisor.journal import Journal, holding
 from napari_metal_trainer.supervisor.machine.hardware import expected_probe, measure_hardware, probe
-from napari_metal_trainer.supervisor.resuming import extend, next_attempt, note_interruption
+from napari_metal_trainer.supervisor.resuming import next_attempt, resumed
 from napari_metal_trainer.supervisor.training import TrainingSupervisor
 
 
@@ -46,7 +51,7 @@ def train(
     the progress bar's place. Setting `stop`, or Ctrl-C, ends the run with its best model so far.
     Raises InputError for unusable input, and EngineError if the run fails despite every fallback.
     """
-    start = time.monotonic()
+    start = awake_seconds()
     path = default_run_path(settings.method) if out is None else Path(out).expanduser()
     folder = RunFolder(path.absolute())
     with (
@@ -58,17 +63,18 @@ def train(
         listener(Phase(phase="reading"))
         checked = preflight(settings, images, labels, stop=stop, on_event=listener)
         refuse_errors(checked.survey.findings)
+        asked = awake_seconds()
         found = expected_probe() if prepare_only else probe(stop=stop)
-        plan = checked.plan(settings, measure_hardware(found, folder.path))
+        start += awake_seconds() - asked  # a machine is probed once, and no run should pay for it
+        plan = checked.plan(settings, hardware := measure_hardware(found, folder.path))
         refuse_errors(plan.findings)
         with prepared(folder, settings, checked, plan, listener, stop):
             remember_run(folder.path)
-            journal = Journal(folder)
             if prepare_only:
                 listener(Planned(run=folder.path, plan=plan))
             else:
-                journal.update(seconds=time.monotonic() - start)
-                _carry_out(journal, found, None, listener, stop)
+                record = folder.read_record().replace(seconds=awake_seconds() - start)
+                _carry_out(folder, record, found, hardware, False, listener, stop)
     return Run(folder.path)
 
 
@@ -92,38 +98,59 @@ def resume(
         _explaining_disk_errors(folder),
         holding(folder),
     ):
-        remember_run(folder.path)
-        journal = Journal(folder)
-        if more_minutes is not None:
-            extend(journal, more_minutes)
-        elif (record := journal.record).status == "finished":
+        record = folder.read_record()
+        if record.status == "finished" and more_minutes is None:
+            remember_run(folder.path)
             listener(Ended(status="finished", message=record.message, scores=record.scores))
             return run
-        note_interruption(journal)
-        _carry_out(journal, probe(stop=stop), device, listener, stop)
+        record, found = resumed(folder, record, more_minutes, device=device), probe(stop=stop)
+        hardware = measure_hardware(found, folder.path)
+        _carry_out(folder, record, found, hardware, device is not None, listener, stop)
     return run
 
 
 def _carry_out(
-    journal: Journal, found: Probe, device: str | None, listener: Listener, stop: threading.Event
+    folder: RunFolder,
+    record: RunRecord,
+    found: Probe,
+    hardware: Hardware,
+    chosen_anew: bool,
+    listener: Listener,
+    stop: threading.Event,
 ) -> None:
-    hardware = measure_hardware(found, journal.folder.path)
-    attempt = next_attempt(journal, hardware, device)
-    journal.update(versions=journal.record.versions | found.versions)
-    listener(Planned(run=journal.folder.path, plan=journal.record.plan))
+    attempt = next_attempt(record, hardware, chosen_anew)  # the last thing that can be refused
+    remember_run(folder.path)
+    journal = Journal(folder)
+    journal.update(**dict(record.replace(versions=record.versions | found.versions)))
+    listener(Planned(run=folder.path, plan=record.plan))
+    larger = _larger_plans(folder, record, hardware) if attempt.device.is_gpu else []
     try:
         with keep.running(on_fail="pass"):
-            ended = TrainingSupervisor(journal, hardware, listener, stop).run(attempt)
+            ended = TrainingSupervisor(journal, hardware, larger, listener, stop).run(attempt)
     except OSError as error:
         with suppress(OSError):
             journal.discard_unaccepted()
-            journal.update(status="failed", message=_disk_problem(error, journal.folder))
+            journal.update(status="failed", message=_disk_problem(error, folder))
         raise
+    if ended.scores and (alarm := alarm_at_end(folder)):
+        ended = ended.replace(message=f"{ended.message} {alarm}")
+        journal.update(message=ended.message)
     journal.log(ended)
-    report_at_end(journal.folder)
+    report_at_end(folder)
     listener(ended)
     if ended.status == "failed":
-        raise EngineError(f"{ended.message} The run and its log are in {journal.folder.path}.")
+        raise EngineError(f"{ended.message} The run and its log are in {folder.path}.")
+
+
+def _larger_plans(folder: RunFolder, record: RunRecord, hardware: Hardware) -> list[Plan]:
+    """None once the run has begun."""
+    if record.attempts:
+        return []
+    plan, settings, facts = record.plan, record.settings, folder.read_dataset().facts
+    start = Start(plan.network, plan.start_threshold, plan.zoom) if settings.start_from else None
+    plans = growing_plans(METHODS[plan.method].recipe, settings, facts, hardware, start)
+    larger = (each for each in plans if each.step_flops > plan.step_flops)
+    return [each.replace(minutes=plan.minutes) for each in larger]
 
 
 @contextmanager

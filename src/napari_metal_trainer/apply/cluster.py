@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 from napari_metal_trainer.apply.folder_job import Applied, apply_to_files
 from napari_metal_trainer.apply.outputs.targets import Target, recipe_of
 from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.events import Event, Fallback, Listener, Notice, Progress
+from napari_metal_trainer.core.files import new_folder
 from napari_metal_trainer.core.jobs.predict import ApplyOptions
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.results.models.folder import Model
@@ -130,7 +130,7 @@ class _Batch:
                     "A worker cannot see the model or the results folder. Put the model, the "
                     "images and the results on a drive that all workers share, at the same path."
                 )
-            folder = Path(mkdtemp(dir=self.scratch))
+            folder = new_folder(self.scratch, "batch-")
             applied = apply_to_files(
                 self.model, self.targets, self.options, folder, self.overwrite, listen, stop
             )

@@ -10,15 +10,11 @@ from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.arrays.tiling import Tiling
 from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.hardware import CPU, Device
 from napari_metal_trainer.core.jobs.predict import ApplyOptions, PredictJob
-from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.core.run.folder import ENGINE_LOG
-from napari_metal_trainer.core.settings import Layout
-from napari_metal_trainer.planning.speed import best_layout
-from napari_metal_trainer.planning.tiles import TileCost, plan_tiling, refuse_low_limit
+from napari_metal_trainer.planning.devices import attempt_on, fallbacks_for
+from napari_metal_trainer.planning.memory import TileCost
+from napari_metal_trainer.planning.tiles import plan_tiling, refuse_low_limit
 from napari_metal_trainer.results.models.folder import Model
-from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.machine import hardware
 from napari_metal_trainer.supervisor.policy import Rules
 
@@ -38,12 +34,12 @@ class Launcher:
         self._hardware = hardware.measure_hardware(found, folder)
         try:
             device = self._hardware.device(options.device)
-            self._cost = TileCost(model.network, device, self._layout(device), found.onednn)
+            self._attempt = attempt_on(device, options, self._hardware)
+            self._cost = TileCost(model.network, device, self._attempt.layout, found.onednn)
             refuse_low_limit(self._cost, model.network.size_multiple[-2:], options.memory_limit_gb)
         except InputError as error:
             raise UnusableOptionsError(str(error)) from error
         self._tiling = plan_tiling(self._cost, self._hardware, options.memory_limit_gb)
-        self.slab = self._cost.slab
 
     def tiling_for(self, shape: Sequence[float]) -> Tiling:
         """With no room to spare, so that a fallback's smaller share makes smaller tiles."""
@@ -57,13 +53,8 @@ class Launcher:
 
     def launch(self, shape: Sequence[float], first_task: int) -> Session:
         model, options, cost, tile = self._model, self._options, self._cost, self._tile(shape)
-        slab = (self.slab,) * (model.network.ndim == 3)
-        attempt = Attempt(
-            device=cost.device,
-            layout=cost.layout,
-            threads=options.threads or self._hardware.cores,
-            patch=(*slab, *tile),
-        )
+        slab = (self._tiling.slab,) if model.network.ndim == 3 else ()
+        attempt = self._attempt.replace(patch=(*slab, *tile))
         thresholds = model.thresholds
         if thresholds and options.threshold:
             thresholds = thresholds.replace(prob=options.threshold)
@@ -76,8 +67,7 @@ class Launcher:
             first_task=first_task,
         )
         rules = Rules(
-            cpu_layout=self._layout(CPU),
-            allow_cpu=options.allow_cpu_fallback,
+            others=fallbacks_for(options, self._hardware),
             smallest_patch=(*slab, *map(min, self._tiling.smallest, tile)),
             patch_multiple=model.network.size_multiple,
             tiles=True,
@@ -85,13 +75,9 @@ class Launcher:
         limits = hardware.limits_for(
             cost.device, self._hardware, options.memory_limit_gb, options.freeze_timeout_s
         )
-        return Session(job, home() / ENGINE_LOG, rules, limits)
+        return Session(job, rules, limits)
 
     def _tile(self, shape: Sequence[float]) -> Shape:
         tile = self._tiling.tile(round_up(shape[-2:], self._tiling.multiple))
         refuse_low_limit(self._cost, tile, self._options.memory_limit_gb)
         return tile
-
-    def _layout(self, device: Device) -> Layout:
-        asked = self._options.layout
-        return best_layout(device, self._hardware.onednn)[0] if asked == "auto" else asked

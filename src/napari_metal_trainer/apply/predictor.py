@@ -12,12 +12,13 @@ from napari_metal_trainer.apply.inputs import Scene
 from napari_metal_trainer.apply.launcher import Launcher
 from napari_metal_trainer.apply.measuring.objects import Objects, measure
 from napari_metal_trainer.apply.session import Session
-from napari_metal_trainer.apply.staging import resample, stage_sample
+from napari_metal_trainer.apply.staging import stage_sample
+from napari_metal_trainer.core.arrays.resampling import zoomed_shape
 from napari_metal_trainer.core.arrays.volumes import Volume
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.events import Listener, Notice
-from napari_metal_trainer.core.jobs.predict import ApplyOptions, Task, TaskFiles
+from napari_metal_trainer.core.jobs.predict import ApplyOptions, ImageTask, TaskFiles
 from napari_metal_trainer.data.intensities import scaling_for
 from napari_metal_trainer.data.io.samples import Sample
 from napari_metal_trainer.results.models.folder import Model
@@ -88,30 +89,26 @@ class Predictor:
         self, sample: Sample, zoom: tuple[float, ...] | None, report: Report
     ) -> tuple[Volume, Objects | None]:
         files, pulse = TaskFiles(self.folder, self._tasks), self.check_stop
-        original = files.image.with_suffix(".original.npy") if zoom else files.image
         try:
             report(0)
-            session = self._session_for(tuple(np.multiply(sample.shape, zoom or 1).tolist()))
+            seen = zoomed_shape(sample.shape, zoom) if zoom else sample.shape
+            session = self._session_for(seen)
             scaling = scaling_for(sample, self.model.normalisation)
-            image, repaired = stage_sample(sample, original, scaling, pulse)
+            image, repaired = stage_sample(sample, files.image, scaling, pulse)
             if repaired:
                 self._say(NOT_FINITE)
-            if zoom:
-                resample(image, files.image, zoom, pulse)
-            tiling = self._launcher.tiling_for(Volume(files.image).shape)
-            slab = self._launcher.slab
-            task = Task(scaling=scaling, tiling=tiling, slab=slab, shape=sample.shape, zoom=zoom)
+            task = ImageTask(scaling=scaling, tiling=self._launcher.tiling_for(seen), zoom=zoom)
             self._ask(session, task, files, report, sample.info.name)
             result = Volume(files.result)
             if not self.model.method.gives_labels:
                 return result, None
             return result, measure(result, image, np.load(files.probabilities), pulse)
         finally:
-            for path in (original, files.image, files.task, files.answer, files.probabilities):
+            for path in (files.image, files.task, files.answer, files.probabilities):
                 path.unlink(missing_ok=True)
 
     def _ask(
-        self, session: Session, task: Task, files: TaskFiles, report: Report, name: str
+        self, session: Session, task: ImageTask, files: TaskFiles, report: Report, name: str
     ) -> None:
         task.save(files.task)
         self._tasks += 1

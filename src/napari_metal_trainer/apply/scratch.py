@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from shutil import rmtree
-from tempfile import mkdtemp
 from zlib import crc32
 
 from filelock import FileLock
+
+from napari_metal_trainer.core.files import new_folder
 
 LOCK_FILE = "lock"
 
@@ -24,7 +25,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
             with FileLock(marker.with_name(LOCK_FILE), timeout=0):
                 marker.unlink()
             rmtree(marker.parent)
-    folder = Path(mkdtemp(prefix=prefix, dir=parent))
+    folder = new_folder(parent, prefix)
     try:
         with FileLock(folder / LOCK_FILE):
             (folder / "in-use").touch()

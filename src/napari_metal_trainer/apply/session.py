@@ -5,7 +5,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from math import prod
-from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from napari_metal_trainer.core.events import Event, Listener, Progress, Started
@@ -22,7 +21,7 @@ SETTLE_SECONDS = 0.3
 class Session:
     """The supervisor has a thread of its own, so the engine starts while the host reads."""
 
-    def __init__(self, job: PredictJob, log: Path, rules: Rules, limits: Limits) -> None:
+    def __init__(self, job: PredictJob, rules: Rules, limits: Limits) -> None:
         self.first_attempt = self.attempt = job.attempt
         self._job = job
         self._next_task = job.first_task
@@ -33,7 +32,6 @@ class Session:
             run_job,
             self._make_job,
             job.attempt,
-            log,
             rules=rules,
             limits=limits,
             on_event=self._receive,

@@ -1,9 +1,12 @@
 """Train StarDist and Noise2Void on your own laptop. With no command, opens napari."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
+from typing import Any, TextIO
 
 from napari_metal_trainer.core.errors import CancelledError, InputError, TrainerError
 
@@ -39,8 +42,31 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+class _Unbreakable:
+    """A stream whose reader may go: Ctrl-C ends `tee` at once, while a run still has to stop."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+        return len(text)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
+    with redirect_stdout(_Unbreakable(sys.stdout)), redirect_stderr(_Unbreakable(sys.stderr)):
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     try:
         return int(import_module(f"{__name__}.commands.{args.command or 'window'}").run(args))
     except (CancelledError, KeyboardInterrupt):

@@ -4,13 +4,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from napari_metal_trainer.core.files import writing
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 """One number per spatial axis: (Y, X) or (Z, Y, X)."""
+
+
+def is_from_newer_version(error: Exception) -> bool:
+    """Whether all that is wrong with a saved value is keys that this version does not know."""
+    errors = error.errors() if isinstance(error, ValidationError) else []
+    return {each["type"] for each in errors} == {"extra_forbidden"}
 
 
 class Frozen(BaseModel):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 from typing import BinaryIO
 
 
@@ -22,7 +23,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def _rename(file: Path, name: Path) -> None:
     """Windows refuses for as long as anybody, a virus scanner included, reads the old file."""
-    for _ in range(40 * (sys.platform == "win32")):
+    for _ in range(40 if sys.platform == "win32" else 0):
         with suppress(PermissionError):
             file.replace(name)
             return
@@ -37,3 +38,9 @@ def writing(path: Path) -> Iterator[BinaryIO]:
         yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+def new_folder(parent: Path, prefix: str) -> Path:
+    """Not `mkdtemp`: on Windows, files that were made in one of those stay private for ever."""
+    (folder := parent / f"{prefix}{token_hex(4)}").mkdir()
+    return folder

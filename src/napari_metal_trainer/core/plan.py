@@ -22,6 +22,12 @@ class Attempt(Frozen):
     """The training patch, or the prediction tile."""
     learning_rate_factor: float = 1.0
 
+    def sized_like(self, other: "Attempt | Plan") -> "Attempt":
+        return self.replace(micro_batch=other.micro_batch, patch=other.patch)
+
+    def on_cpu(self, layout: Layout) -> "Attempt":
+        return self.replace(device=CPU, layout=layout)
+
 
 class BlindSpots(Frozen):
     percent: float
@@ -65,12 +71,16 @@ class Plan(Frozen):
     steps: int | None
     seed: int
     blind_spots: BlindSpots | None = None
+    zoom: tuple[float, ...] | None = None
+    """By how much the images are enlarged for the network, along each axis."""
+    start_threshold: float | None = None
+    """That of the model which is fine-tuned."""
 
     device: Device
     layout: Layout
     threads: int
     step_seconds: float
-    """Provisional: from the arithmetic of a step and this kind of device."""
+    """A guess from the arithmetic of a step, until a GPU's trial has measured it."""
     memory: MemoryEstimate
     peak_memory_bytes: int
     fits: bool
@@ -80,6 +90,14 @@ class Plan(Frozen):
     @property
     def method(self) -> str:
         return self.network.method
+
+    @property
+    def step_flops(self) -> int:
+        return self.network.step_flops(self.patch, self.batch)
+
+    @property
+    def expected_steps(self) -> int:
+        return self.steps or max(1, round(60 * (self.minutes or 0) / self.step_seconds))
 
     @property
     def first_attempt(self) -> Attempt:

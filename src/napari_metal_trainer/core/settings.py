@@ -76,13 +76,13 @@ class MachineOptions(Frozen):
         options={"Native": "native", "Folded": "folded"}, flag="--layout auto|native|folded")
     threads: Annotated[int, Field(gt=0, le=1024)] | None = setting(
         None, "Threads", "How many processor cores to use.", flag="--threads N")
-    memory_limit_gb: PositiveFloat | None = setting(
+    memory_limit_gb: Annotated[float, Field(gt=0, le=10**6)] | None = setting(
         None, "Memory, GB", "Never use more memory than this.",
         unset="all that is free", flag="--memory-limit GB")
     allow_cpu_fallback: bool = setting(
         True, "Fall back to CPU", "Go on with the processor if the GPU keeps failing.",
         flag="--no-cpu-fallback")
-    freeze_timeout_s: PositiveFloat = setting(
+    freeze_timeout_s: Annotated[float, Field(gt=0, le=10**12)] = setting(
         30.0, "Freeze after, s",
         "How long the engine may be silent, at the least, before it counts as frozen.",
         flag="--freeze-timeout S")

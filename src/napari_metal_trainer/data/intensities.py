@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from napari_metal_trainer.core.arrays.boxes import box
+from napari_metal_trainer.core.arrays.boxes import slices
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling, Standardised
 from napari_metal_trainer.data.io.samples import Sample
@@ -54,4 +54,4 @@ def _windows(shape: Shape) -> Iterator[tuple[slice, ...] | None]:
     for n in range(_WINDOWS):
         position = ((n + 0.5) / _WINDOWS, n / _PLASTIC_NUMBER % 1, n / _PLASTIC_NUMBER**2 % 1)
         room = np.subtract(shape, size) + 1
-        yield box(room * position[-len(shape) :], size)
+        yield slices(room * position[-len(shape) :], size)

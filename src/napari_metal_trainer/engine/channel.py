@@ -1,10 +1,10 @@
 """The engine's line to the supervisor."""
 
 import os
-import time
 from pathlib import Path
 from typing import BinaryIO
 
+from napari_metal_trainer.core.clock import USUAL_START_SECONDS, awake_seconds, off_the_clock
 from napari_metal_trainer.core.events import Event, Phase, PhaseName
 from napari_metal_trainer.core.jobs.training import PAUSE_FILE, STOP_FILE
 
@@ -13,7 +13,8 @@ class Channel:
     def __init__(self, stream: BinaryIO, folder: Path) -> None:
         self._stream = stream
         self._folder = folder
-        self._opened = time.monotonic()
+        self._opened = awake_seconds()
+        self._loading = True
 
     @classmethod
     def take_over_stdout(cls, folder: Path) -> "Channel":
@@ -23,15 +24,19 @@ class Channel:
         return cls(stream, folder)
 
     def send(self, event: Event) -> None:
-        self._stream.write(event.model_dump_json().encode() + b"\n")
-        self._stream.flush()
+        with off_the_clock():  # a suspended host takes nothing
+            self._stream.write(event.model_dump_json().encode() + b"\n")
+            self._stream.flush()
 
     def phase(self, phase: PhaseName) -> None:
+        if self._loading and phase != "import":
+            self._opened = max(self._opened, awake_seconds() - USUAL_START_SECONDS)
+            self._loading = False
         self.send(Phase(phase=phase))
 
     @property
     def age(self) -> float:
-        return time.monotonic() - self._opened
+        return awake_seconds() - self._opened
 
     @property
     def stop_requested(self) -> bool:

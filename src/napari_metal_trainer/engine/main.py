@@ -21,6 +21,7 @@ def main(folder: Path) -> None:
     channel = Channel.take_over_stdout(folder)
     faulthandler.enable()
     gc.set_threshold(700, 10, 1000)  # full collections would walk TensorFlow's heap again and again
+    sys.setswitchinterval(2e-4)  # a GPU must not wait while a thread makes a batch
     status = 0
     try:
         channel.send(Result(value=_run(folder, channel)))

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.model.normalisation import Normalisation
 from napari_metal_trainer.core.plan import Plan
-from napari_metal_trainer.planning.recipe import Planning, Recipe
+from napari_metal_trainer.planning.recipe import Planning, Recipe, Start
 from napari_metal_trainer.review.base import Review
 from napari_metal_trainer.review.comparison import Previous
 from napari_metal_trainer.review.held_out import HeldOut
@@ -31,8 +31,8 @@ class Method(Protocol):
     gives_labels: bool
     """True if its result is objects, which a threshold selects. False if it is an image."""
 
-    def recipe(self, settings: Any, start: Any, planning: Planning) -> Recipe:
-        """What to train. `start` is the network to fine-tune, or None."""
+    def recipe(self, settings: Any, start: Start | None, planning: Planning) -> Recipe:
+        """What to train."""
 
     def read_config(self, config: Config) -> tuple[Network, Normalisation] | None:
         """None if the folder is another method's."""

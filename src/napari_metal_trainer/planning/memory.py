@@ -1,28 +1,30 @@
 """Estimates the engine's peak memory. `benchmarks/memory.py` holds it against measurements."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil, prod
 
 from napari_metal_trainer.core.arrays.boxes import round_up
-from napari_metal_trainer.core.base import Shape
-from napari_metal_trainer.core.hardware import Hardware
+from napari_metal_trainer.core.arrays.tiling import Tiling
+from napari_metal_trainer.core.hardware import Device, Hardware
 from napari_metal_trainer.core.jobs.workload import (
-    PREFETCHED_BATCHES,
     RESIDENT_DATA_BYTES,
-    held_out_crop,
+    batch_makers,
+    held_out_tiling,
     validation_batches,
 )
-from napari_metal_trainer.core.model.layers import Layer, layers_of
+from napari_metal_trainer.core.model.layers import Layer
 from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.run.dataset import DataFacts
+from napari_metal_trainer.core.settings import Layout
 
 FLOAT = 4
 MOST_UNFOLDING = 25  # times a layer's tensors; beyond it TensorFlow takes a leaner kernel
 # Fitted to the benchmark's `fit` half.
-RUNTIME = {"stardist": 640 * 10**6, "n2v": 600 * 10**6}
+RUNTIME = 640 * 10**6
+TILE_MARGIN = 1.25
 PLAIN_KERNEL_BUFFERS = 100 * 10**6  # without oneDNN
-NUMBA_COMPILER = 50 * 10**6  # for 3D rays
 UNFOLDED_SHARE = 0.8  # the rest reuses what the backward pass has freed
 KEPT_SHARE = 0.7  # TensorFlow fuses some layers, and frees some outputs early
 SLACK_SHARE, MOST_SLACK = 0.5, 200 * 10**6  # the allocator holds on to small blocks only
@@ -45,7 +47,7 @@ class Workload:
 
     @property
     def layers(self) -> list[Layer]:
-        return layers_of(self.network, self.attempt.patch)
+        return self.network.layers(self.attempt.patch)
 
     @property
     def folds(self) -> bool:
@@ -61,40 +63,28 @@ class Workload:
         layers, micro_batch = self.layers, self.attempt.micro_batch
         activations = FLOAT * micro_batch * self._kept_values(layers)
         workspace = FLOAT * max(self._workspace(layer, micro_batch) for layer in layers)
-        crops = {
-            held_out_crop(shape, self.attempt.patch, micro_batch)
-            for shape in self.facts.held_out_shapes
-        }
-        prediction = max(map(self.prediction_bytes, crops))
+        prediction, staged = self._prediction_bytes(), self.facts.staged_bytes
         working, batch = max(prediction, activations + workspace), self._batch_bytes(layers)
         parts = {
-            RUNTIME_PART: self._runtime_bytes,
+            RUNTIME_PART: RUNTIME + (0 if self.hardware.onednn else PLAIN_KERNEL_BUFFERS),
             "weights and optimiser": WEIGHT_COPIES * weight_bytes(self.network),
             "activations and gradients": activations,
             "convolution workspace": workspace,
-            "targets and queued batches": (PREFETCHED_BATCHES + 2) * batch,
+            "targets and queued batches": (batch_makers(self.attempt) + 3) * batch,
             "held-out batches": validation_batches(batch) * batch,
             # It runs between steps, and reuses the memory that they have freed.
             "held-out prediction": working - activations - workspace,
             "freed but not returned": min(SLACK_SHARE * max(activations, prediction), MOST_SLACK),
-            "staged data": self.facts.staged_bytes
-            * (self.facts.staged_bytes <= RESIDENT_DATA_BYTES),
+            "staged data": staged if staged <= RESIDENT_DATA_BYTES else 0,
         }
         return {name: int(size) for name, size in parts.items()}
 
-    @property
-    def _runtime_bytes(self) -> int:
-        compiles = self.network.method == "stardist" and self.network.ndim == 3
-        extras = PLAIN_KERNEL_BUFFERS * (not self.hardware.onednn) + NUMBA_COMPILER * compiles
-        return RUNTIME[self.network.method] + extras
-
-    def prediction_bytes(self, shape: Shape) -> float:
-        """Above the runtime and the weights, to predict an image in one piece."""
-        layers = layers_of(self.network, round_up(shape, self.network.size_multiple))
-        return FLOAT * max(
-            prod(layer.shape) * (layer.in_channels + 3 * layer.channels) + self._shifted(layer)
-            for layer in layers
-        )
+    def _prediction_bytes(self) -> float:
+        """Of the largest held-out tile."""
+        attempt, tiling = self.attempt, held_out_tiling(self.network, self.attempt)
+        planes = {round_up(shape[-2:], tiling.multiple) for shape in self.facts.held_out_shapes}
+        cost = TileCost(self.network, attempt.device, attempt.layout, self.hardware.onednn)
+        return cost.bytes_per_pixel * max(prod(tiling.tile(plane)) for plane in planes)
 
     def _kept_values(self, layers: list[Layer]) -> float:
         values = [layer.values for layer in layers if layer.kind != "norm"]
@@ -129,5 +119,76 @@ class Workload:
         return FLOAT * self.batch * (image + prod(head.shape) * (head.channels + 2))
 
 
+@dataclass(frozen=True)
+class TileCost:
+    """Memory per pixel of a tile's plane. A stack is streamed, so its depth hardly counts."""
+
+    network: Network
+    device: Device
+    layout: Layout
+    onednn: bool
+
+    @cached_property
+    def slab(self) -> int:
+        return Tiling.of(self.network, 0).slab
+
+    @property
+    def fixed_bytes(self) -> int:
+        return RUNTIME + 3 * weight_bytes(self.network)
+
+    @cached_property
+    def bytes_per_pixel(self) -> float:
+        working = max(map(self._working, self._layers))
+        return TILE_MARGIN * FLOAT * (working + self._held()) / self._pixels
+
+    @property
+    def tensor_bytes_per_pixel(self) -> float:
+        values = (
+            max(layer.values, self._taken(layer) * self._taps(layer)) for layer in self._layers
+        )
+        return FLOAT * max(values) / self._pixels
+
+    @cached_property
+    def _layers(self) -> list[Layer]:
+        patch = (self.slab, *self.network.size_multiple[-2:])
+        return self.network.layers(patch[-self.network.ndim :])
+
+    @property
+    def _pixels(self) -> int:
+        return prod(self.network.size_multiple[-2:])
+
+    def _taps(self, layer: Layer) -> int:
+        return layer.kernel[0] if len(layer.kernel) == 3 else 1
+
+    def _taken(self, layer: Layer) -> int:
+        planes = layer.shape[0] + self._taps(layer) - 1
+        return planes * prod(layer.shape[1:]) * layer.in_channels
+
+    def _working(self, layer: Layer) -> float:
+        """The values that exist while a layer runs: copies of its input, and of its output."""
+        copies = 3.0
+        if self._taps(layer) > 1 and self.layout == "folded":
+            copies = 1 + self._taps(layer)
+        elif self._taps(layer) > 1 and not (self.onednn or self.device.is_gpu):
+            copies += prod(layer.kernel)  # TensorFlow's own 3D kernel unfolds its input
+        return copies * self._taken(layer) + 3 * layer.values
+
+    def _held(self) -> float:
+        """The values that wait meanwhile: skip connections, and each convolution's last planes."""
+        skips = [layer for layer in self._layers if layer.kind in ("concatenate", "add")]
+        if self.network.ndim == 2:
+            return sum(layer.values for layer in skips) / 2
+        delay, held = self.network.reach[0], 0.0
+        for layer in self._layers:
+            plane = prod(layer.shape[1:])
+            held += (self._taps(layer) - 1) * plane * layer.in_channels
+            if layer.kind == "add":
+                held += layer.values + self.network.depth * plane * layer.channels
+            elif layer.kind == "concatenate":
+                planes = layer.shape[0] * (1 + delay / self.slab)
+                held += planes * plane * (layer.channels - layer.in_channels)
+        return held
+
+
 def weight_bytes(network: Network) -> int:
-    return FLOAT * sum(layer.kernel_weights for layer in layers_of(network, network.size_multiple))
+    return FLOAT * sum(layer.kernel_weights for layer in network.layers())

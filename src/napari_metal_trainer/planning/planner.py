@@ -1,27 +1,28 @@
 """From settings and facts about the data and the machine to a plan."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from napari_metal_trainer.core.findings import Finding, Fix
 from napari_metal_trainer.core.hardware import Hardware
-from napari_metal_trainer.core.model.layers import step_flops
-from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import DEFAULT_MINUTES, Settings
-from napari_metal_trainer.core.words import shape_text, size_text
-from napari_metal_trainer.planning import fitting, speed
+from napari_metal_trainer.core.words import count_text, shape_text, size_text
+from napari_metal_trainer.planning import fitting
+from napari_metal_trainer.planning.devices import attempt_on, best_layout, step_seconds
 from napari_metal_trainer.planning.memory import Workload, weight_bytes
 from napari_metal_trainer.planning.recipe import (
     ENOUGH_STEPS,
     GROWTH,
-    Growth,
     MakeRecipe,
     Planning,
     Recipe,
+    Start,
 )
 
 GPU_FULL = "gpu_full"
+FEWEST_USEFUL_STEPS = 100
 SPARE_DISK = 100 * 10**6  # logs, previews and held-out results
 WEIGHT_COPIES_ON_DISK = 14  # three checkpoints of four copies each, and two model folders
 
@@ -31,13 +32,15 @@ def make_plan(
     settings: Settings,
     facts: DataFacts,
     hardware: Hardware,
-    start: Network | None = None,
+    start: Start | None = None,
 ) -> Plan:
-    """The largest recipe that fits and leaves time for enough steps. `start` is fine-tuned."""
-    plan = _largest(recipe, settings, facts, hardware, start)
-    may_move = plan.device.is_gpu and settings.device == "auto" and settings.allow_cpu_fallback
+    """The largest recipe that fits and leaves time for enough steps. A GPU's trial decides that."""
+    plan, *larger = growing_plans(recipe, settings, facts, hardware, start)
+    if not plan.device.is_gpu:
+        return [plan, *takewhile(lambda each: each.expected_steps >= ENOUGH_STEPS, larger)][-1]
+    may_move = settings.device == "auto" and settings.allow_cpu_fallback
     if may_move and any(finding.code == "cannot_fit" for finding in plan.findings):
-        on_cpu = _largest(recipe, settings, facts, hardware.replace(gpus=()), start)
+        on_cpu = make_plan(recipe, settings, facts, hardware.replace(gpus=()), start)
         if on_cpu.fits:
             message = "Too little of the GPU's memory is free, so this trains on the CPU."
             note = Finding(level="note", code=GPU_FULL, message=message)
@@ -45,27 +48,26 @@ def make_plan(
     return plan
 
 
-def _largest(
+def growing_plans(
     recipe: MakeRecipe,
     settings: Settings,
     facts: DataFacts,
     hardware: Hardware,
-    start: Network | None,
-) -> Plan:
-    def grown(growth: Growth) -> Plan:
-        choices = Planning(settings, facts, growth)
+    start: Start | None,
+) -> list[Plan]:
+    """The lean plan, then ever larger ones that fit. A number of steps gets the same anywhere."""
+    plans: list[Plan] = []
+    for growth in GROWTH[:1] if settings.steps else GROWTH:
+        choices = Planning(settings, facts.zoomed(start.zoom if start else None), growth)
         if start is not None:
-            choices.inherit(start)
-        return _Planner(settings, hardware, choices, recipe(settings, start, choices)).plan()
-
-    plans = map(grown, GROWTH)
-    plan = next(plans)
-    for larger in plans if plan.minutes else ():
-        seconds = 60 * (larger.minutes or 0)
-        if not larger.fits or seconds / larger.step_seconds < ENOUGH_STEPS:
+            choices.inherit(start.network)
+        wanted = recipe(settings, start, choices)
+        plan = _Planner(settings, hardware, choices, wanted).plan(start)
+        if plans and not plan.fits:
             break
-        plan = larger
-    return plan
+        if not plans or plan.step_flops > plans[-1].step_flops:
+            plans.append(plan)
+    return plans
 
 
 class _Planner:
@@ -78,14 +80,14 @@ class _Planner:
         self._choices = choices
         self._recipe = recipe
 
-    def plan(self) -> Plan:
+    def plan(self, start: Start | None) -> Plan:
         settings, recipe, hardware = self._settings, self._recipe, self._hardware
         workload = self._fit(self._wanted())
         attempt = workload.attempt
         memory = fitting.estimate(workload, hardware, settings.memory_limit_gb)
-        flops = step_flops(recipe.network, attempt.patch, recipe.batch)
+        flops = recipe.network.step_flops(attempt.patch, recipe.batch)
         problems = [*self._memory_findings(workload), *self._disk_findings()]
-        return Plan(
+        plan = Plan(
             network=recipe.network,
             patch=attempt.patch,
             smallest_patch=recipe.smallest_patch,
@@ -97,28 +99,36 @@ class _Planner:
             steps=settings.steps,
             seed=settings.seed,
             blind_spots=recipe.blind_spots,
+            zoom=start and start.zoom,
+            start_threshold=start and start.threshold,
             device=attempt.device,
             layout=attempt.layout,
             threads=attempt.threads,
-            step_seconds=speed.step_seconds(flops, attempt.device, hardware, attempt.threads),
+            step_seconds=step_seconds(flops, attempt, hardware),
             memory=memory,
             peak_memory_bytes=memory.peak,
             fits=not problems,
             choices=tuple(self._choices.made.values()),
             findings=(*problems, *self._choices.findings),
         )
+        if start is not None or plan.expected_steps >= FEWEST_USEFUL_STEPS:
+            return plan
+        message = (
+            f"This is only about {count_text(plan.expected_steps, 'step')}, and a new model needs "
+            "several hundred. Give it more time, or a smaller patch or network."
+        )
+        warning = Finding(level="warning", code="few_steps", message=message)
+        return plan.replace(findings=(*plan.findings, warning))
 
     def _wanted(self) -> Workload:
         choices, recipe, hardware = self._choices, self._recipe, self._hardware
         device = hardware.device(self._settings.device)
         micro_batch = choices.choose("micro_batch", recipe.batch, "The whole batch at once.")
-        attempt = Attempt(
-            device=device,
-            layout=choices.choose("layout", *speed.best_layout(device, hardware.onednn)),
-            threads=choices.choose("threads", hardware.cores, "One for each available core."),
-            micro_batch=min(micro_batch, recipe.batch),
-            patch=recipe.patch,
+        attempt = attempt_on(device, self._settings, hardware).replace(
+            micro_batch=min(micro_batch, recipe.batch), patch=recipe.patch
         )
+        choices.choose("layout", *best_layout(device, hardware))
+        choices.choose("threads", hardware.cores, "One for each available core.")
         return Workload(recipe.network, self._facts, recipe.batch, attempt, hardware)
 
     def _first_fitting(self, workload: Workload, keep_own: bool) -> Workload | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from napari_metal_trainer.core.arrays.boxes import round_up
+from napari_metal_trainer.core.arrays.resampling import Zoom
 from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.findings import Finding
@@ -30,6 +31,16 @@ class Growth:
 # Small steps teach most per second, until there is time for many thousands of larger ones.
 GROWTH = (Growth(), Growth(batch=2), Growth(batch=2, filters=2), Growth(2, 2, 1.5))
 ENOUGH_STEPS = 20_000
+
+
+@dataclass(frozen=True)
+class Start:
+    """The model that is fine-tuned."""
+
+    network: Network
+    threshold: float | None = None
+    zoom: Zoom | None = None
+    """By how much it wants the images enlarged."""
 
 
 @dataclass(frozen=True)
@@ -123,5 +134,5 @@ class Planning:
             self.record(name, fixed, "As in the model that is fine-tuned.")
 
 
-MakeRecipe = Callable[[Any, Any, Planning], Recipe]
-"""A method's half of the planner: from its settings and the network to fine-tune, if any."""
+MakeRecipe = Callable[[Any, Start | None, Planning], Recipe]
+"""A method's half of the planner: from its settings and the model to fine-tune, if any."""

@@ -24,6 +24,11 @@ class Review(ABC):
 
     @property
     @abstractmethod
+    def alarm(self) -> str:
+        """Empty unless the model is of no use as it is. Says what to do."""
+
+    @property
+    @abstractmethod
     def notes(self) -> list[str]: ...
 
     @property

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from napari_metal_trainer.core.arrays.boxes import box, crop_labels, object_sizes
+from napari_metal_trainer.core.arrays.boxes import crop_labels, object_sizes, slices
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.errors import InputError, TrainerError
 from napari_metal_trainer.core.run.dataset import Block, SampleInfo
@@ -39,7 +39,7 @@ class JudgedBox:
 
     @property
     def box(self) -> tuple[slice, ...]:
-        return box(self.origin, self.shape)
+        return slices(self.origin, self.shape)
 
     def kept(self, threshold: float) -> int:
         return int(np.count_nonzero(self.probabilities > np.float32(threshold)))
@@ -127,7 +127,7 @@ class HeldOut:
         return JudgedBox(
             sample=self.dataset.samples[block.sample],
             origin=tuple(np.add(block.origin, crop.origin).tolist()),
-            image=block.scaling.undo(self._load(block.image)[box(crop.origin, crop.shape)]),
+            image=block.scaling.undo(self._load(block.image)[slices(crop.origin, crop.shape)]),
             labels=labels,
             result=np.load(self.folder.review / crop.result),
             probabilities=np.array(crop.probabilities, np.float32),

@@ -1,6 +1,7 @@
 """The one writer of a run folder's record, events and accepted results."""
 
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,9 @@ from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.run.record import AttemptRecord, Status
 
 LOCK_FILE = ".lock"
-LOCK_SECONDS = 1.0  # `is_in_use` holds the lock for a moment
+LOCK_SECONDS = 1.0  # `run_status` holds the lock for a moment
+ASKING_SECONDS = 0.1
+_asking = threading.Lock()
 
 
 @contextmanager
@@ -33,16 +36,6 @@ def holding(folder: RunFolder) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def is_in_use(folder: RunFolder) -> bool:
-    try:
-        with FileLock(folder.path / LOCK_FILE, timeout=0):
-            return False
-    except Timeout:
-        return True
-    except OSError:  # a read-only copy
-        return False
 
 
 class Journal:
@@ -116,6 +109,15 @@ def _replace_folder(new: Path, final: Path) -> None:
 
 
 def run_status(folder: RunFolder) -> Status | Literal["interrupted"]:
-    in_use = is_in_use(folder)  # first, or a run that ends just now looks interrupted
-    status = folder.read_record().status
-    return "interrupted" if status == "running" and not in_use else status
+    """A run whose record says "running" while its lock is free was interrupted."""
+    if (status := folder.read_record().status) != "running":
+        return status
+    try:
+        # Whoever else is asking lets go within the timeout; a training does not.
+        with _asking, FileLock(folder.path / LOCK_FILE).acquire(ASKING_SECONDS, 0.005):
+            status = folder.read_record().status
+    except Timeout:
+        return "running"
+    except OSError:  # a read-only copy
+        pass
+    return "interrupted" if status == "running" else status

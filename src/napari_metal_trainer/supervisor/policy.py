@@ -6,9 +6,7 @@ from itertools import takewhile
 
 from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.failures import Failure, FailureKind
-from napari_metal_trainer.core.hardware import CPU
 from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.core.settings import Layout
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.planning.fitting import smaller_patch
 
@@ -35,8 +33,8 @@ FATAL = ("disk_full", "installation", "bad_input", "bug")
 
 @dataclass(frozen=True)
 class Rules:
-    cpu_layout: Layout = "native"
-    allow_cpu: bool = True
+    others: tuple[Attempt, ...] = ()
+    """The devices to move to, in turn, each with its layout. The CPU is last, if it is allowed."""
     smallest_patch: Shape = ()
     patch_multiple: Shape = ()
     tiles: bool = False
@@ -75,13 +73,13 @@ def decide(faults: Sequence[Fault], rules: Rules) -> Retry | GiveUp:
     if kind in ("freeze", "device") and not recent:
         return again
     if kind in ("unsupported", "wrong_numbers"):
-        return _on_cpu(faults, rules) or _give_up(last, rules)
+        return _elsewhere(faults, rules) or _give_up(last, rules)
     if kind == "diverged":
         if sum(fault.failure.kind == "diverged" for fault in recent) > MOST_SLOWDOWNS:
             return _give_up(last, rules)
         slower = attempt.replace(learning_rate_factor=attempt.learning_rate_factor * SLOWDOWN)
         return Retry(slower, "with a lower learning rate")
-    if retry := _smaller(last, rules) or _on_cpu(faults, rules):
+    if retry := _smaller(last, rules) or _elsewhere(faults, rules):
         return retry
     fruitless = takewhile(lambda fault: fault.attempt == attempt and not fault.good_seconds, recent)
     return again if len(list(fruitless)) <= MOST_FRUITLESS_REPEATS else _give_up(last, rules)
@@ -105,21 +103,20 @@ def _smaller(fault: Fault, rules: Rules) -> Retry | None:
     return None
 
 
-def _on_cpu(faults: Sequence[Fault], rules: Rules) -> Retry | None:
-    last = faults[-1]
-    if not (last.attempt.device.is_gpu and rules.allow_cpu):
+def _elsewhere(faults: Sequence[Fault], rules: Rules) -> Retry | None:
+    last, tried = faults[-1].attempt, {fault.attempt.device for fault in faults}
+    other = next((other for other in rules.others if other.device not in tried), None)
+    if other is None or not last.device.is_gpu:
         return None
-    # Sizes that were given up for the GPU's sake alone come back.
-    sizes = last.attempt if any(map(_lacks_memory, faults)) else faults[0].attempt
-    attempt = last.attempt.replace(
-        device=CPU, layout=rules.cpu_layout, micro_batch=sizes.micro_batch, patch=sizes.patch
-    )
-    return Retry(attempt, "on the CPU")
+    # Sizes that were given up for one GPU's sake alone come back.
+    sizes = last if any(map(_lacks_memory, faults)) else faults[0].attempt
+    attempt = other.sized_like(sizes).replace(learning_rate_factor=last.learning_rate_factor)
+    return Retry(attempt, f"on the {other.device.name}")
 
 
 def _give_up(fault: Fault, rules: Rules) -> GiveUp:
     kind = fault.failure.kind
-    if kind not in FATAL and fault.attempt.device.is_gpu and not rules.allow_cpu:
+    if kind not in FATAL and fault.attempt.device.is_gpu:
         return GiveUp("You ruled out the move to the CPU. Choose the CPU as the device to go on.")
     return GiveUp(ADVICE.get(kind, f"{DOCTOR}, and try again."))
 

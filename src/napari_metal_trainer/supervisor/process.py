@@ -15,13 +15,15 @@ import psutil
 
 from napari_metal_trainer.core.events import Event, parse_event
 from napari_metal_trainer.core.jobs.training import JOB_FILE, Job
+from napari_metal_trainer.core.run.folder import ENGINE_LOG
+from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.install.environment import engine_python
 from napari_metal_trainer.supervisor.machine.resources import process_memory
 
 BOOT = Path(__file__).parents[1] / "engine" / "boot.py"
 GUARDIAN = Path(__file__).with_name("guardian.py")
 KILL_SECONDS = 10
-# Out of reach of Ctrl-C, which stardist would swallow along with its result.
+# Out of reach of Ctrl-C, which the supervisor turns into an orderly stop.
 APART: dict[str, Any]
 if sys.platform == "win32":
     APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
@@ -39,7 +41,6 @@ def engine_variables(threads: int) -> dict[str, str]:
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as nvidia-smi counts
         "MPLBACKEND": "agg",  # a notebook's backend is not installed in the engine
         "OMP_NUM_THREADS": str(threads),
-        "OMP_WAIT_POLICY": "PASSIVE",  # spinning would take the cores from TensorFlow
         "OPENBLAS_NUM_THREADS": "1",
         "NUMBA_NUM_THREADS": "1",
     }
@@ -96,12 +97,17 @@ class EngineProcess:
 
 
 @contextmanager
-def start_engine(job: Job, log: Path) -> Iterator[EngineProcess]:
-    """The process is gone when the block ends, and when this one dies."""
+def start_engine(job: Job, log: Path | None) -> Iterator[EngineProcess]:
+    """The process is gone when the block ends, and when this one dies.
+
+    Nothing else may write to `log` meanwhile. Without one, its text joins the shared log later.
+    """
     python = engine_python()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="napari-metal-trainer-")))
         job.save(folder / JOB_FILE)
+        if log is None:
+            stack.callback(_add_to_shared_log, log := folder / ENGINE_LOG)
         with log.open("ab") as printed:
             printed.write(f"--- {job.kind}: {job.attempt.model_dump_json()}\n".encode())
             printed.flush()
@@ -125,6 +131,11 @@ def start_engine(job: Job, log: Path) -> Iterator[EngineProcess]:
         stack.callback(guardian.stdin.close)
         stack.callback(_kill, guardian)
         yield EngineProcess(child, folder, reader)
+
+
+def _add_to_shared_log(log: Path) -> None:
+    with suppress(OSError), (home() / ENGINE_LOG).open("ab") as shared:
+        shared.write(log.read_bytes())
 
 
 def _family(pid: int) -> list[psutil.Process]:

@@ -1,4 +1,4 @@
-"""Notices when fallbacks leave too little training in a time budget."""
+"""Notices when there is too little training in a time budget."""
 
 import math
 from collections import deque
@@ -9,13 +9,15 @@ from napari_metal_trainer.core.plan import Plan
 
 STEPS_TO_JUDGE = 8
 TOO_LITTLE = 0.5
+FAR_SHORT, PLENTY_OF_STEPS = 0.2, 1000
 MOST_BUDGETS_OFFERED = 10
 
 
 class Shortfall:
     def __init__(self, plan: Plan) -> None:
         self._minutes = plan.minutes
-        self._expected = 60 * (plan.minutes or 0) / plan.step_seconds
+        self._expected: float = plan.expected_steps
+        self._planned = plan.expected_steps
         self._paces: deque[float] = deque(maxlen=STEPS_TO_JUDGE)
         self._projected = 0.0
         self._fell_back = self._told = False
@@ -51,4 +53,13 @@ class Shortfall:
             f"{self._projected / self._expected:.0%} of the planned training. "
             f"Another {minutes} min would give a better model.",
             offer_minutes=minutes,
+        )
+
+    def verdict(self, steps: int) -> str:
+        """For a run that has finished. Empty unless it got far less training than was planned."""
+        if steps >= min(FAR_SHORT * self._planned, PLENTY_OF_STEPS):
+            return ""
+        return (
+            f"That is far short of the {self._planned:,} steps that were planned, so the model is "
+            "undertrained. Close other programs, and train it for longer."
         )

@@ -1,8 +1,10 @@
 """Takes a run from its last accepted checkpoint to its end, one attempt after another."""
 
+import shutil
 import threading
+from collections.abc import Sequence
 
-from napari_metal_trainer.core.clock import awake_seconds
+from napari_metal_trainer.core.clock import USUAL_START_SECONDS, awake_seconds
 from napari_metal_trainer.core.events import (
     Checkpoint,
     Ended,
@@ -11,57 +13,71 @@ from napari_metal_trainer.core.events import (
     Flattened,
     Listener,
     Notice,
+    Phase,
     Started,
     Step,
 )
 from napari_metal_trainer.core.failures import Failure
-from napari_metal_trainer.core.hardware import CPU, Hardware
+from napari_metal_trainer.core.hardware import Device, Hardware
 from napari_metal_trainer.core.jobs.training import TrainJob, TrainResult, Trial, TrialJob
-from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.core.run.folder import ENGINE_LOG
-from napari_metal_trainer.core.words import count_text, duration_text
-from napari_metal_trainer.planning.speed import best_layout
-from napari_metal_trainer.supervisor.attempt import Outcome, supervise
+from napari_metal_trainer.core.words import count_text, duration_text, shape_text
+from napari_metal_trainer.planning.devices import attempt_on, fallbacks_for
+from napari_metal_trainer.planning.recipe import ENOUGH_STEPS
+from napari_metal_trainer.supervisor.fallback import with_fallbacks
 from napari_metal_trainer.supervisor.journal import Journal
 from napari_metal_trainer.supervisor.machine.hardware import limits_for
-from napari_metal_trainer.supervisor.machine.trial import run_trial, trial_failure
-from napari_metal_trainer.supervisor.policy import Fault, GiveUp, Rules, decide, last_words
+from napari_metal_trainer.supervisor.machine.trial import run_trial
+from napari_metal_trainer.supervisor.policy import Fault, Retry, Rules, last_words
 from napari_metal_trainer.supervisor.shortfall import Shortfall
+from napari_metal_trainer.supervisor.watch import Outcome, supervise
 from napari_metal_trainer.supervisor.watchdog import Limits
+
+KEPT_THE_START = "Training did not improve on the model that it started from, so that was kept."
+JUDGED_IN_PART = "Only part of the held-out data was judged; resume the run to judge all of it."
 
 
 class TrainingSupervisor:
     def __init__(
-        self, journal: Journal, hardware: Hardware, on_event: Listener, stop: threading.Event
+        self,
+        journal: Journal,
+        hardware: Hardware,
+        larger: Sequence[Plan],
+        on_event: Listener,
+        stop: threading.Event,
     ) -> None:
-        self._journal = journal
-        self._hardware = hardware
-        self._on_event = on_event
-        self._stop = stop
-        self._settings, self._plan = journal.record.settings, journal.record.plan
-        self._log = journal.folder.path / ENGINE_LOG
-        own_layout = self._settings.layout
+        """`larger` are the plans that a GPU may turn out to be fast enough for."""
+        self._journal, self._hardware, self._larger = journal, hardware, tuple(larger)
+        self._on_event, self._stop = on_event, stop
+        self._settings, self._log = journal.record.settings, journal.folder.path / ENGINE_LOG
+        self._cpu = attempt_on(hardware.device("cpu"), self._settings, hardware)
         self._rules = Rules(
-            cpu_layout=best_layout(CPU, hardware.onednn)[0] if own_layout == "auto" else own_layout,
-            allow_cpu=self._settings.allow_cpu_fallback,
+            others=fallbacks_for(self._settings, hardware),
             smallest_patch=self._plan.smallest_patch,
             patch_multiple=self._plan.network.size_multiple,
         )
-        self._faults: list[Fault] = []
         self._shortfall = Shortfall(self._plan)
         self._began = awake_seconds() - journal.record.seconds
-        self._gpu_passed = False
+        self._loading_since: float | None = None
+        self._passed: set[Device] = set()
         self._step = journal.record.step
         self._attempt_began = self._good_seconds = 0.0
 
     def run(self, attempt: Attempt) -> Ended:
-        turn: Attempt | Ended = attempt
-        while isinstance(turn, Attempt):
-            needs_trial = turn.device.is_gpu and not (self._gpu_passed or self._stop.is_set())
-            turn = self._try_gpu(turn) if needs_trial else self._train(turn)
-        self._journal.discard_unaccepted()
-        self._journal.update(status=turn.status, message=turn.message, seconds=self._seconds)
-        return turn
+        end = with_fallbacks(self._work, attempt, self._rules, self._announce)
+        self._journal.discard_unaccepted()  # first, for the room on a full disk
+        shutil.rmtree(self._journal.folder.resampled, ignore_errors=True)
+        if isinstance(end, tuple):
+            failure = end[0].failure
+            end = Ended(status="failed", message=last_words(failure, end[1], self._where(failure)))
+            self._journal.fail_attempt(failure.replace(message=end.message))
+        self._journal.update(status=end.status, message=end.message, seconds=self._seconds)
+        return end
+
+    @property
+    def _plan(self) -> Plan:
+        return self._journal.record.plan
 
     @property
     def _seconds(self) -> float:
@@ -73,25 +89,44 @@ class TrainingSupervisor:
             attempt.device, self._hardware, settings.memory_limit_gb, settings.freeze_timeout_s
         )
 
-    def _try_gpu(self, attempt: Attempt) -> Attempt | Ended:
-        may_choose = self._settings.device == "auto" and self._rules.allow_cpu
+    def _work(self, attempt: Attempt) -> Ended | Fault:
+        if attempt.device.is_gpu and attempt.device not in self._passed and not self._stop.is_set():
+            if isinstance(chosen := self._try_gpu(attempt), Failure):
+                self._begin(attempt)
+                return Fault(attempt, chosen)
+            attempt = chosen
+        # An engine that Stop had to kill leaves its checkpoint for another to finish.
+        return self._train(attempt) or self._work(attempt)
+
+    def _try_gpu(self, attempt: Attempt) -> Attempt | Failure:
+        """The fastest attempt, with the largest plan that it has time for."""
+        may_choose = self._settings.device == "auto" and self._settings.allow_cpu_fallback
+        larger, self._larger = self._larger, ()
         job = TrialJob(
             attempt=attempt,
             run=self._journal.folder.path,
             plan=self._plan,
-            cpu_layouts=(self._rules.cpu_layout,) if may_choose else (),
+            cpu_layouts=(self._cpu.layout,) if may_choose else (),
+            larger=larger,
+            longest_step=60 * (self._plan.minutes or 0) / ENOUGH_STEPS,
         )
         trial = run_trial(job, self._log, self._limits(attempt), self._emit, self._stop)
-        if failure := trial_failure(trial) if isinstance(trial, Trial) else trial:
-            self._begin(attempt)
-            return self._fall_back(attempt, failure)
-        if isinstance(trial, Trial):
-            self._gpu_passed = True
-            for layout, seconds in trial.cpu_step_seconds.items():
-                if seconds < trial.step_seconds:
-                    speed = f"{trial.step_seconds / seconds:.1f} times as fast as the GPU"
-                    self._emit(Notice(message=f"Training on the CPU, which is {speed} at this."))
-                    return attempt.replace(device=CPU, layout=layout)
+        if not isinstance(trial, Trial):
+            return trial or attempt
+        self._passed.add(attempt.device)
+        plan, seconds = self._plan, trial.step_seconds
+        if (on_cpu := min(trial.cpu_step_seconds.values(), default=seconds)) < seconds:
+            speed = f"{seconds / on_cpu:.1f} times as fast as the GPU"
+            self._emit(Notice(message=f"Training on the CPU, which is {speed} at this."))
+            attempt, seconds = attempt.on_cpu(self._cpu.layout), on_cpu
+        elif grown := trial.larger_step_seconds:
+            plan, seconds = larger[len(grown) - 1], grown[-1]
+            size = f"batches of {plan.batch} patches of {shape_text(plan.patch)}"
+            message = f"The GPU has time for {size}, with {plan.network.filters} filters."
+            self._emit(Notice(message=message))
+            attempt = attempt.sized_like(plan)
+        self._journal.update(plan=plan.replace(step_seconds=seconds, findings=self._plan.findings))
+        self._shortfall = Shortfall(self._plan) if larger else self._shortfall
         return attempt
 
     def _begin(self, attempt: Attempt) -> None:
@@ -101,18 +136,18 @@ class TrainingSupervisor:
         self._attempt_began, self._good_seconds = awake_seconds(), 0.0
         self._emit(Started(attempt=attempt, step=self._step))
 
-    def _train(self, attempt: Attempt) -> Attempt | Ended:
+    def _train(self, attempt: Attempt) -> Ended | Fault | None:
         if finish_only := self._stop.is_set():
             if self._journal.record.checkpoint is None:
                 return Ended(status="stopped", message="Stopped before there was a model to keep.")
             if attempt.device.is_gpu:  # which may be why the stop went unanswered
-                attempt = attempt.replace(device=CPU, layout=self._rules.cpu_layout)
+                attempt = self._cpu.sized_like(attempt)
         self._begin(attempt)
         outcome = self._run_engine(attempt, finish_only)
         result = TrainResult.model_validate(outcome.result) if outcome.result else None
         if result is not None and result.scores is not None:
             return self._accept(result)
-        return self._fall_back(attempt, outcome.failure) if outcome.failure else attempt
+        return Fault(attempt, outcome.failure, self._good_seconds) if outcome.failure else None
 
     def _run_engine(self, attempt: Attempt, finish_only: bool) -> Outcome:
         record, minutes = self._journal.record, self._plan.minutes
@@ -148,35 +183,38 @@ class TrainingSupervisor:
             self._emit(Notice(message=message))
 
     def _emit(self, event: Event) -> None:
+        if isinstance(event, Phase):
+            if self._loading_since is not None:
+                self._began += max(0, awake_seconds() - self._loading_since - USUAL_START_SECONDS)
+            self._loading_since = awake_seconds() if event.phase == "import" else None
         self._journal.log(event)
         self._on_event(event)
 
-    def _fall_back(self, attempt: Attempt, failure: Failure) -> Attempt | Ended:
-        self._faults.append(Fault(attempt, failure, self._good_seconds))
-        decision = decide(self._faults, self._rules)
-        kept = self._journal.record.step
-        where = f" at step {self._step}" if self._step and failure.kind != "bad_input" else ""
-        if isinstance(decision, GiveUp):
-            message = last_words(failure, decision, where)
-            self._journal.discard_unaccepted()  # first, for the room on a full disk
-            self._journal.fail_attempt(failure.replace(message=message))
-            return Ended(status="failed", message=message)
+    def _where(self, failure: Failure) -> str:
+        return f" at step {self._step}" if self._step and failure.kind != "bad_input" else ""
+
+    def _announce(self, fault: Fault, retry: Retry) -> None:
+        failure, kept = fault.failure, self._journal.record.step
         resumed = f"Continued from step {kept}" if kept else "Started again"
-        message = f"{failure.message}{where}. {resumed} {decision.how}."
+        message = f"{failure.message}{self._where(failure)}. {resumed} {retry.how}."
         self._journal.fail_attempt(failure.replace(message=message), seconds=self._seconds)
         self._shortfall.fell_back()
         self._emit(Fallback(step=self._step, kind=failure.kind, message=message))
-        return decision.attempt
 
     def _accept(self, result: TrainResult) -> Ended:
         assert result.scores is not None
         self._journal.accept_model()
         self._journal.update(scores=result.scores)
-        if result.outcome == "finished" and (notice := self._shortfall.notice()):
+        steps, finished = self._journal.record.step, result.outcome == "finished"
+        if finished and (notice := self._shortfall.notice()):
             self._emit(notice)
-        work = f"{count_text(self._journal.record.step, 'step')} in {duration_text(self._seconds)}"
-        if result.outcome == "finished":
-            message = f"Finished {work}. {result.scores.sentence}"
-            return Ended(status="finished", message=message.strip(), scores=result.scores)
-        message = f"Stopped after {work}, and kept the best model. {result.scores.sentence}"
-        return Ended(status="stopped", message=message.strip(), scores=result.scores)
+        work = f"{count_text(steps, 'step')} in {duration_text(self._seconds)}"
+        sentences = (
+            f"Finished {work}." if finished else f"Stopped after {work}, and kept the best model.",
+            "" if result.scores.best_step else KEPT_THE_START,
+            result.scores.sentence,
+            JUDGED_IN_PART if result.judged_in_part else "",
+            self._shortfall.verdict(steps) if finished else "",
+        )
+        message, status = " ".join(filter(None, sentences)), "finished" if finished else "stopped"
+        return Ended(status=status, message=message, scores=result.scores)

@@ -17,6 +17,7 @@ BUSY_PATIENCE = 20
 """In timeouts, for an engine that is silent but computing."""
 GPU_PATIENCE = 1.5
 """In timeouts, for a GPU: waiting for one looks the same whether it works or hangs."""
+SLOW_START_SECONDS, LONGEST_SCAN = 20, 300
 COLLAPSE = 10
 STEPS_FOR_PACE = 10
 LEAK_LEVEL = 0.9
@@ -55,6 +56,10 @@ class Watchdog:
     def phase(self) -> PhaseName:
         return self._phase
 
+    @property
+    def is_loading_slowly(self) -> bool:
+        return self._phase == "import" and self._silent > SLOW_START_SECONDS
+
     def observe(self, event: Event) -> None:
         self._silences[self._phase].append(self._silent)
         self._silent = self._idle = 0.0
@@ -88,7 +93,9 @@ class Watchdog:
             evidence = f"steps over {COLLAPSE} times slower for {self._crawling:.0f} s"
             return Failure(kind="freeze", message=f"{who} slowed to a crawl", evidence=evidence)
         usual = PACE_MARGIN * max(self._silences[self._phase], default=0.0)
-        if self._on_gpu and self._phase != "import":
+        if self._phase == "import":  # while macOS scans new libraries, the engine looks idle
+            frozen = self._silent > max(BUSY_PATIENCE * timeout, LONGEST_SCAN)
+        elif self._on_gpu:
             spinning = GPU_PATIENCE if self._phase == "step" else BUSY_PATIENCE / 4
             frozen = self._idle > max(GPU_PATIENCE * timeout, usual)
             frozen |= self._silent > max(spinning * timeout, usual)

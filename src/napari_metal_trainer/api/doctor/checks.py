@@ -21,8 +21,8 @@ from napari_metal_trainer.core.settings import Layout, N2VSettings, StarDistSett
 from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.data.simulated import VOXEL_SIZE_UM, simulated_nuclei
 from napari_metal_trainer.methods import METHODS
-from napari_metal_trainer.supervisor.attempt import supervise
 from napari_metal_trainer.supervisor.machine.trial import trial_failure
+from napari_metal_trainer.supervisor.watch import supervise
 from napari_metal_trainer.supervisor.watchdog import Limits
 
 SAMPLE_SHAPE = (24, 96, 96)

@@ -19,9 +19,11 @@ from napari_metal_trainer.api.doctor.privacy import without_paths
 from napari_metal_trainer.api.doctor.report import Check, DoctorReport
 from napari_metal_trainer.core.errors import EngineError, EngineMissingError, InputError
 from napari_metal_trainer.core.events import Listener, Progress, ignore
+from napari_metal_trainer.core.jobs.training import Trial
 from napari_metal_trainer.supervisor.install.environment import engine_python
 from napari_metal_trainer.supervisor.machine import macos
 from napari_metal_trainer.supervisor.machine.hardware import measure_hardware, probe
+from napari_metal_trainer.supervisor.machine.remembered import forget
 from napari_metal_trainer.supervisor.policy import DOCTOR
 
 __all__ = ["DoctorReport", "doctor"]
@@ -31,6 +33,7 @@ MISFITS_SHOWN = 5
 def doctor(*, on_event: Listener = ignore, stop: threading.Event | None = None) -> DoctorReport:
     """Reports `Progress`. A broken engine is a finding; only `stop` raises, CancelledError."""
     on_event(Progress(done=0, total=1, message="Starting the engine"))
+    forget(Trial)  # whoever asks the doctor has doubts, so each GPU must prove itself again
     report = _host_report()
     try:
         python = engine_python()

@@ -18,8 +18,7 @@ from napari_metal_trainer.supervisor.install.requirements import (
 from napari_metal_trainer.supervisor.machine import macos
 
 ENGINE_PACKAGES = (
-    "tensorflow", "tensorflow-macos", "tensorflow-metal", "keras", "stardist", "n2v", "csbdeep",
-    "numpy",
+    "tensorflow", "tensorflow-macos", "tensorflow-metal", "numba", "numpy",
 )  # fmt: skip
 HOST_PACKAGES = ("napari-metal-trainer", "napari", "numpy", "PySide6", "PyQt6", "PyQt5")
 _QUESTION = (
@@ -69,7 +68,9 @@ def source_and_repair(python: Path) -> tuple[str, str]:
         repair = f"Unset {PYTHON_VARIABLE}, and the plugin sets up an engine of its own."
         return f"the Python named in {PYTHON_VARIABLE}", repair
     if python == Path(sys.executable):
-        repair = "Uninstall stardist from this Python, and the plugin sets up an engine of its own."
+        repair = (
+            "Uninstall TensorFlow from this Python, and the plugin sets up an engine of its own."
+        )
         return "the host's Python", repair
     repair = "Delete the folder 'engine' in the plugin's data folder and set the engine up again."
     return "the plugin's own environment", repair

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _describe(plan: "Plan") -> Iterator[str]:
     seconds = 60 * plan.minutes if plan.minutes else (plan.steps or 0) * plan.step_seconds
-    steps = plan.steps or round(seconds / plan.step_seconds, -1)
+    steps = plan.steps or round(plan.expected_steps, -1)
     yield f"{plan.device.name}: roughly {steps:,.0f} steps in {duration_text(seconds)}.\n"
     for choice in plan.choices:
         value = shape_text(choice.value) if isinstance(choice.value, list) else str(choice.value)

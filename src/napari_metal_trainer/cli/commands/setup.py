@@ -1,4 +1,4 @@
-"""Download the training engine (TensorFlow, StarDist and Noise2Void)."""
+"""Download the training engine."""
 
 import argparse
 import os

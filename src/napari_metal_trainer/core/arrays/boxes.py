@@ -8,7 +8,7 @@ from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.run.dataset import UNLABELLED
 
 
-def box(origin: Iterable[int], shape: Iterable[int]) -> tuple[slice, ...]:
+def slices(origin: Iterable[int], shape: Iterable[int]) -> tuple[slice, ...]:
     return tuple(slice(int(o), int(o + n)) for o, n in zip(origin, shape, strict=True))
 
 
@@ -25,7 +25,7 @@ def crop_labels(labels: Array, origin: Shape, shape: Shape, sizes: Array | None 
 
     `sizes` is `object_sizes(labels)`, for callers who cut many boxes.
     """
-    crop = np.array(labels[box(origin, shape)])
+    crop = np.array(labels[slices(origin, shape)])
     inside = object_sizes(crop)
     whole = (object_sizes(labels) if sizes is None else sizes)[: len(inside)]
     crop[np.isin(crop, np.flatnonzero(inside < whole))] = UNLABELLED

@@ -21,6 +21,16 @@ class Tally:
     def f1(self) -> float:
         return 2 * self.found / max(2 * self.found + self.missed + self.false, 1)
 
+    @property
+    def error(self) -> float:
+        """F1's standard error, had the nuclei been drawn at random. It is never 0.
+
+        F1 follows from the share of the objects that are found; that gets Agresti and Coull's.
+        """
+        objects = self.found + self.missed + self.false + 4
+        share = (self.found + 2) / objects
+        return float(2 / (1 + share) ** 2 * np.sqrt(share * (1 - share) / objects))
+
 
 @dataclass(frozen=True)
 class Match:

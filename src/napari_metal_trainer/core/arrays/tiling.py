@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 
+from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.base import Frozen, Shape
+from napari_metal_trainer.core.model.networks import Network
 
+SLAB = 4
 LONGEST_SIDE = 8192  # Metal's textures end at 16384
 
 
@@ -23,6 +26,15 @@ class Tiling(Frozen):
     halo: Shape
     """How far the network looks along Y and X, rounded up to `multiple`."""
     multiple: Shape
+    slab: int = 1
+    """How many planes of a stack go through the network at a time."""
+
+    @classmethod
+    def of(cls, network: Network, area: int) -> "Tiling":
+        multiple = network.size_multiple
+        slab = round_up([SLAB], multiple[:1])[0] if network.ndim == 3 else 1
+        halo = round_up(network.reach[-2:], multiple[-2:])
+        return cls(area=area, halo=halo, multiple=multiple[-2:], slab=slab)
 
     @property
     def smallest(self) -> Shape:

@@ -11,11 +11,11 @@ from numpy.lib import format as npy
 
 from napari_metal_trainer.core.base import Array, Shape
 
-Box = tuple[slice, ...]
+Slices = tuple[slice, ...]
 PIECE_BYTES = 16 * 2**20
 
 
-def pieces(shape: Shape, voxels: int) -> Iterator[Box]:
+def pieces(shape: Shape, voxels: int) -> Iterator[Slices]:
     """Boxes of whole planes, or else of whole rows, of about so many voxels, in storage order."""
     size, room = list(shape), voxels // shape[-1]
     for axis in reversed(range(len(shape) - 1)):
@@ -53,14 +53,14 @@ class Volume:
             file.truncate(file.tell() + prod(full) * dtype.itemsize)
         return cls(path)
 
-    def read(self, box: Box) -> Array:
+    def read(self, box: Slices) -> Array:
         values = np.empty((*(s.stop - s.start for s in box), self.channels), self.dtype)
         with self.path.open("rb") as file:
             for position, part in self._bands(box, values):
                 part[...] = self._rows(file, position, len(part))[:, box[-1]]
         return values
 
-    def write(self, box: Box, values: Array) -> None:
+    def write(self, box: Slices, values: Array) -> None:
         with self.path.open("r+b") as file:
             for position, part in self._bands(box, values):
                 if part.shape[1] == self.shape[-1]:
@@ -71,7 +71,7 @@ class Volume:
                 file.seek(position)
                 file.write(rows.data)
 
-    def _bands(self, box: Box, values: Array) -> Iterator[tuple[int, Array]]:
+    def _bands(self, box: Slices, values: Array) -> Iterator[tuple[int, Array]]:
         """Runs of rows: where each starts in the file, and its part of `values`."""
         step = max(1, PIECE_BYTES // self._row_bytes)
         planes = enumerate(values, box[0].start) if len(box) == 3 else [(0, values)]

@@ -33,30 +33,42 @@ class ApplyOptions(MachineOptions, ReadOptions):
     )
 
 
-class PredictJob(Job):
-    """Works through the tasks from `first_task` on, and waits for more until it is ended."""
-
-    kind: str = "predict"
+class ModelJob(Job):
     network: AnyNetwork
     weights: Path
     thresholds: Thresholds | None
+    border: Shape = ()
+    """Per axis, the grid cells at either end that propose no object."""
     folder: Path
+
+
+class PredictJob(ModelJob):
+    """Works through the tasks from `first_task` on, and waits for more until it is ended."""
+
+    kind: str = "predict"
     first_task: int
     tile_share: float = 1.0
     """How much of a task's tile area is left after fallbacks."""
 
 
-class Task(Frozen):
+class ExportJob(ModelJob):
+    """Does task 0 and writes a SavedModel, for a bioimage.io package. Answered with `Exported`."""
+
+    kind: str = "export"
+    saved_model: Path
+
+
+class Exported(Frozen):
+    tensorflow_version: str
+
+
+class ImageTask(Frozen):
     """One 2D image or 3D stack."""
 
     scaling: Scaling
     tiling: Tiling
-    slab: int
-    """How many planes of a stack go through the network at a time."""
-    shape: Shape
-    """Of the result."""
     zoom: tuple[float, ...] | None = None
-    """By how much the image was resampled from that shape."""
+    """By how much the network sees it enlarged."""
 
 
 class Answer(Frozen):

@@ -12,6 +12,7 @@ from napari_metal_trainer.core.settings import Layout
 JOB_FILE = "job.json"
 STOP_FILE = "stop"
 PAUSE_FILE = "pause"
+NEARLY_FREE = 1.25
 
 
 class Job(Frozen):
@@ -33,16 +34,25 @@ class TrialJob(Job):
     plan: Plan
     cpu_layouts: tuple[Layout, ...]
     """The rivals to time."""
+    larger: tuple[Plan, ...] = ()
+    """Timed in turn, for as long as `affords` holds."""
+    longest_step: float = 0.0
+    """A step this long leaves time for enough of them."""
+
+    def affords(self, seconds: float, lean_seconds: float) -> bool:
+        return seconds <= max(self.longest_step, NEARLY_FREE * lean_seconds)
 
 
 class Trial(Frozen):
     loss_error: float
     gradient_error: float
-    """Relative to the native network on the CPU."""
+    """Of the gradients or the update, whichever is further from the CPU's, relative to that."""
     convolutions: int
     on_gpu: int
     step_seconds: float
     cpu_step_seconds: dict[Layout, float]
+    larger_step_seconds: tuple[float, ...] = ()
+    """Of the larger plans that the job affords."""
 
     @property
     def agrees(self) -> bool:
@@ -69,3 +79,4 @@ class TrainResult(Frozen):
     outcome: Literal["finished", "stopped", "paused"]
     scores: Scores | None = None
     """None if no model was written."""
+    judged_in_part: bool = False

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import PositiveFloat
+
 from napari_metal_trainer.core.base import Frozen
 from napari_metal_trainer.core.model.normalisation import Normalisation
 
@@ -20,6 +22,8 @@ class ModelCard(Frozen):
     voxel_size_um: tuple[float, ...] | None = None
     large_extent: tuple[float, ...] | None = None
     """The size of a large training object, in voxels."""
+    zoom: tuple[PositiveFloat, ...] | None = None
+    """By how much images like the training images must be enlarged for the network."""
 
     @classmethod
     def of(cls, model: Path) -> "ModelCard | None":

@@ -1,24 +1,35 @@
-"""The shapes of a network's layers, worked out without TensorFlow."""
+"""A network as a list of layers. The planner counts them, and every back end runs them."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Literal
+from typing import Any, Literal
 
 from napari_metal_trainer.core.base import Shape
-from napari_metal_trainer.core.model.networks import N2VNetwork, Network, StarDistNetwork
 
-Kind = Literal["convolution", "norm", "pool", "upsample", "concatenate", "add"]
+Kind = Literal[
+    "input", "channel", "convolution", "norm", "pool", "blur_pool", "upsample", "concatenate", "add"
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Layer:
     """Sizes are for one patch."""
 
+    name: str
     kind: Kind
+    sources: tuple[str, ...]
     shape: Shape
     channels: int
     in_channels: int
+    strides: Shape
+    """The factors by which it shrinks its input or, if it upsamples, enlarges it."""
     kernel: Shape = ()
+    bias: bool = True
+    relu: bool = False
+    index: int = 0
+    """Which channel a layer of the kind "channel" takes."""
 
     @property
     def values(self) -> int:
@@ -32,142 +43,102 @@ class Layer:
     def flops(self) -> int:
         return 2 * prod(self.shape) * self.kernel_weights
 
+    @property
+    def weights(self) -> dict[str, Shape]:
+        """Their names, order and shapes in Keras, which the libraries' files follow."""
+        each = (self.channels,)
+        match self.kind:
+            case "convolution":
+                kernel = {"kernel": (*self.kernel, self.in_channels, self.channels)}
+                return kernel | {"bias": each} if self.bias else kernel
+            case "norm":
+                return dict.fromkeys(("gamma", "beta", "moving_mean", "moving_variance"), each)
+            case "blur_pool":
+                return {"blur_kernel": (3, 3, self.channels, 1)}
+        return {}
+
+    def window(self, axis: int) -> int:
+        """How many input voxels along an axis go into one output voxel."""
+        if self.kernel:
+            return self.kernel[axis]
+        return {"pool": self.strides[axis], "blur_pool": self.strides[axis] + 2}.get(self.kind, 1)
+
+
+def same_padding(length: int, window: int, stride: int) -> tuple[int, int]:
+    """The zeros that TensorFlow's "SAME" puts before and after an axis."""
+    total = max(0, (-(-length // stride) - 1) * stride + window - length)
+    return total // 2, total - total // 2
+
 
 @dataclass
-class _Builder:
-    shape: Shape
-    channels: int
+class Builder:
+    """Each method adds a layer after `x`, and returns it."""
+
     layers: list[Layer] = field(default_factory=list)
+    _counts: Counter[str] = field(default_factory=Counter)
 
-    def add(self, kind: Kind, channels: int | None = None, kernel: Shape = ()) -> None:
-        self.layers.append(
-            Layer(kind, self.shape, channels or self.channels, self.channels, kernel)
+    def add(self, kind: Kind, x: Layer, *others: Layer, name: str = "", **fields: Any) -> Layer:
+        strides = fields.pop("strides", None) or (1,) * len(x.shape)
+        sizes = zip(x.shape, strides, strict=True)
+        self._counts[kind] += 1
+        layer = Layer(
+            name=name or f"{kind}_{self._counts[kind]}",
+            kind=kind,
+            sources=tuple(source.name for source in (x, *others)),
+            shape=tuple(n * f if kind == "upsample" else -(-n // f) for n, f in sizes),
+            channels=fields.pop("channels", x.channels),
+            in_channels=x.channels,
+            strides=strides,
+            **fields,
         )
-        self.channels = channels or self.channels
+        self.layers.append(layer)
+        return layer
 
-    def convolve(self, filters: int, kernel: Shape, norm: bool = False) -> None:
-        self.add("convolution", filters, kernel)
-        if norm:
-            self.add("norm")
+    def convolve(
+        self, x: Layer, filters: int, kernel: Shape, norm: bool = False, **fields: Any
+    ) -> Layer:
+        relu = fields.pop("relu", True)
+        x = self.add(
+            "convolution", x, channels=filters, kernel=kernel, relu=relu and not norm, **fields
+        )
+        return self.add("norm", x, relu=relu) if norm else x
 
-    def shrink(self, factors: Shape) -> None:
-        self.shape = tuple(-(-n // f) for n, f in zip(self.shape, factors, strict=True))
+    def concatenate(self, parts: Sequence[Layer]) -> Layer:
+        return self.add("concatenate", *parts, channels=sum(part.channels for part in parts))
 
-    def pool(self, factors: Shape) -> None:
-        self.shrink(factors)
-        self.add("pool")
+    def unet(
+        self,
+        x: Layer,
+        filters: int,
+        decoder_filters: Sequence[int],
+        kernel: Shape,
+        pool: Shape,
+        *,
+        convs: int = 2,
+        norm: bool = False,
+        pooling: Kind = "pool",
+        skip_top: bool = False,
+    ) -> Layer:
+        """csbdeep's U-Net, with one level for each entry of `decoder_filters`."""
 
-    def upsample(self, factors: Shape) -> None:
-        self.shape = tuple(n * f for n, f in zip(self.shape, factors, strict=True))
-        self.add("upsample")
+        def level(x: Layer, width: int, last_width: int) -> Layer:
+            for each in [width] * (convs - 1) + [last_width]:
+                x = self.convolve(x, each, kernel, norm)
+            return x
 
-
-def layers_of(network: Network, patch: Shape) -> list[Layer]:
-    builder = _Builder(patch, network.channels)
-    if network.method == "stardist":
-        _stardist(builder, network)
-    else:
-        _n2v(builder, network)
-    return builder.layers
-
-
-def step_flops(network: Network, patch: Shape, batch: int) -> int:
-    """The backward pass costs twice the forward one."""
-    return 3 * batch * sum(layer.flops for layer in layers_of(network, patch))
-
-
-def _halvings(grid: Shape) -> list[Shape]:
-    """The poolings by which stardist reaches its grid."""
-    levels = range(max(grid).bit_length() - 1)
-    return [tuple(2 if step > 2**level else 1 for step in grid) for level in levels]
-
-
-def _stardist(builder: _Builder, network: StarDistNetwork) -> None:
-    if network.backbone == "resnet":
-        _resnet(builder, network)
-    else:
-        for factors in _halvings(network.grid):
-            for _ in range(network.convs_per_level):
-                builder.convolve(network.filters, network.kernel)
-            builder.pool(factors)
-        widths = [network.filters * 2**level for level in range(network.depth)]
-        _unet(builder, network, network.kernel, network.pool, network.convs_per_level, widths)
-    if network.features:
-        builder.convolve(network.features, network.kernel)
-    features = builder.channels
-    for head in (1, network.rays):
-        builder.channels = features
-        builder.convolve(head, (1,) * network.ndim)
+        depth, skips = len(decoder_filters), []
+        for n in range(depth):
+            skips.append(level(x, filters * 2**n, filters * 2**n))
+            x = self.add(pooling, skips[n], strides=pool)
+        x = level(x, filters * 2**depth, filters * 2 ** (depth - 1))
+        for n in reversed(range(depth)):
+            x = self.add("upsample", x, strides=pool)
+            if n or not skip_top:
+                x = self.concatenate([x, skips[n]])
+            x = level(x, decoder_filters[n], filters * 2 ** max(0, n - 1))
+        return x
 
 
-def _resnet(builder: _Builder, network: StarDistNetwork) -> None:
-    filters, halvings = network.filters, _halvings(network.grid)
-    builder.convolve(filters, (7, 7, 7))
-    builder.convolve(filters, (3, 3, 3))
-    for block in range(network.depth):
-        before = builder.channels
-        if strided := block < len(halvings):
-            builder.shrink(halvings[block])
-            filters *= 2
-        for _ in range(network.convs_per_level):
-            builder.convolve(filters, network.kernel, network.batch_norm)
-        if strided:
-            builder.channels = before
-            builder.convolve(filters, (1, 1, 1))
-        builder.add("add")
-
-
-def _n2v(builder: _Builder, network: N2VNetwork) -> None:
-    kernel, pool = (network.kernel,) * network.ndim, (2,) * network.ndim
-    # n2v widens its decoder only when the top skip connection is left out.
-    widths = [network.filters * (2**n if network.skip_top else 1) for n in range(network.depth)]
-    _unet(builder, network, kernel, pool, 2, widths, network.skip_top)
-    builder.convolve(network.channels, (1,) * network.ndim)
-
-
-def _unet(
-    builder: _Builder,
-    network: Network,
-    kernel: Shape,
-    pool: Shape,
-    convs: int,
-    decoder_widths: list[int],
-    skip_top: bool = False,
-) -> None:
-    def level(width: int, last_width: int) -> None:
-        for filters in [width] * (convs - 1) + [last_width]:
-            builder.convolve(filters, kernel, network.batch_norm)
-
-    base = network.filters
-    for n in range(network.depth):
-        level(base * 2**n, base * 2**n)
-        builder.pool(pool)
-    level(base * 2**network.depth, base * 2 ** (network.depth - 1))
-    for n in reversed(range(network.depth)):
-        builder.upsample(pool)
-        if n or not skip_top:
-            builder.add("concatenate", builder.channels + base * 2**n)
-        level(decoder_widths[n], base * 2 ** max(0, n - 1))
-
-
-def reach(network: Network) -> Shape:
-    """How far beyond an aligned box the input can change the output inside it."""
-    multiple = network.size_multiple
-    layers = layers_of(network, multiple)
-    inputs = [multiple, *(layer.shape for layer in layers)]
-    blurs = network.method == "n2v" and network.blur_pool
-    result = []
-    for axis, size in enumerate(multiple):
-        first, last = 0, layers[-1].shape[axis] - 1
-        for layer, before in reversed(list(zip(layers, inputs, strict=False))):
-            if layer.kind == "upsample":
-                growth = layer.shape[axis] // before[axis]
-                first, last = first // growth, last // growth
-                continue
-            stride = before[axis] // layer.shape[axis]
-            taps = layer.kernel[axis] if layer.kernel else stride
-            taps += 4 * (blurs and layer.kind == "pool")
-            padding = max(0, taps - stride) // 2
-            first, last = first * stride - padding, last * stride - padding + taps - 1
-        result.append(max(-first, last + 1 - size))
-    return tuple(result)
+def outputs_of(layers: Sequence[Layer]) -> list[Layer]:
+    used = {name for layer in layers for name in layer.sources}
+    return [layer for layer in layers if layer.name not in used]

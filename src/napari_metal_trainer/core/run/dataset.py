@@ -1,7 +1,10 @@
 """The staged data of a run: what the host writes to `data/` and the engine reads."""
 
+from math import prod
+from operator import mul
 from typing import Literal
 
+from napari_metal_trainer.core.arrays.resampling import Zoom, zoomed_shape
 from napari_metal_trainer.core.base import Frozen, Shape
 from napari_metal_trainer.core.model.normalisation import Normalisation, Scaling
 
@@ -23,6 +26,19 @@ class DataFacts(Frozen):
     """The median size of an object's bounding box, in voxels."""
     large_extent: tuple[float, ...] | None = None
     """The 95th percentile of the same."""
+
+    def zoomed(self, zoom: Zoom | None) -> "DataFacts":
+        """As a network sees the data that takes them at another size."""
+        if zoom is None:
+            return self
+        assert self.median_extent and self.large_extent
+        return self.replace(
+            training_shapes=[zoomed_shape(shape, zoom) for shape in self.training_shapes],
+            held_out_shapes=[zoomed_shape(shape, zoom) for shape in self.held_out_shapes],
+            staged_bytes=round(self.staged_bytes * prod(zoom)),
+            median_extent=list(map(mul, self.median_extent, zoom)),
+            large_extent=list(map(mul, self.large_extent, zoom)),
+        )
 
 
 class SampleInfo(Frozen):

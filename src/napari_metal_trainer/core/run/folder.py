@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from napari_metal_trainer.core.base import is_from_newer_version
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Event, parse_event
 from napari_metal_trainer.core.run.dataset import Dataset
@@ -14,6 +15,7 @@ from napari_metal_trainer.core.run.record import FORMAT, RunRecord
 DATASET_FILE = "dataset.json"
 RESULTS_FILE = "results.json"
 ENGINE_LOG = "engine.log"
+NEWER = "was made by a newer napari-metal-trainer. Update to open it."
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class RunFolder:
     def start_weights(self) -> Path:
         """A copy of the weights that are fine-tuned, if any are."""
         return self.data / "start_weights.h5"
+
+    @property
+    def resampled(self) -> Path:
+        """The data at the network's size, while a run that resamples them is training."""
+        return self.path / ".resampled"
 
     @property
     def checkpoints(self) -> Path:
@@ -68,7 +75,14 @@ class RunFolder:
         return self.model
 
     def read_dataset(self) -> Dataset:
-        return Dataset.load(self.data / DATASET_FILE)
+        try:
+            return Dataset.load(self.data / DATASET_FILE)
+        except (OSError, ValueError) as error:
+            if is_from_newer_version(error):
+                raise InputError(f"{self.path} {NEWER}") from error
+            raise InputError(
+                f"The data in {self.path} are missing or damaged. Copy the whole run folder again."
+            ) from error
 
     def read_record(self) -> RunRecord:
         if not self.record_file.is_file():
@@ -78,10 +92,9 @@ class RunFolder:
             if saved["format"] <= FORMAT:
                 return RunRecord.model_validate(saved)
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.record_file} is damaged and cannot be read.") from error
-        raise InputError(
-            f"{self.path} was made by a newer napari-metal-trainer. Update to open it."
-        )
+            if not is_from_newer_version(error):
+                raise InputError(f"{self.record_file} is damaged and cannot be read.") from error
+        raise InputError(f"{self.path} {NEWER}")
 
     def read_events(self) -> list[Event]:
         lines = self.events_file.read_bytes().splitlines() if self.events_file.exists() else []

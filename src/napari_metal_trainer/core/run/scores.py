@@ -14,6 +14,7 @@ class Thresholds(Frozen):
 class Scores(Frozen):
     held_out_loss: float | None = None
     best_step: int = 0
+    """0 if the model that the run started from was kept."""
     f1: float | None = None
     """At IoU 0.5, on the objects that also chose the thresholds."""
     found: int | None = None

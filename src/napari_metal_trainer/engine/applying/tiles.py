@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_metal_trainer.core.arrays.tiling import Span
-from napari_metal_trainer.core.arrays.volumes import Volume
+from napari_metal_trainer.core.arrays.resampling import Resampled, Zoom, zoomed_shape
+from napari_metal_trainer.core.arrays.tiling import Span, Tiling
+from napari_metal_trainer.core.arrays.volumes import Slices, Volume
 from napari_metal_trainer.core.base import Array, Shape
-from napari_metal_trainer.core.jobs.predict import Task
+from napari_metal_trainer.core.jobs.predict import ImageTask, TaskFiles
 from napari_metal_trainer.core.model.networks import Network
-from napari_metal_trainer.engine.backends.base import Model
+from napari_metal_trainer.engine.applying.streaming import stream
+from napari_metal_trainer.engine.backends.base import Model, run_layers
 from napari_metal_trainer.engine.health import require_finite
 
 Report = Callable[[float], None]
@@ -24,61 +26,75 @@ class Part:
     outputs: list[Array]
 
 
-class PaddedImage:
-    """An image on disk as the network sees it: normalised, and mirrored to a valid size."""
+class NetworkImage:
+    """A normalised image as the network sees it: resampled, and mirrored to a valid size."""
 
-    def __init__(self, volume: Volume, task: Task, network: Network) -> None:
-        self.volume = volume
-        self._scaling = task.scaling
-        self.padding = network.padding(volume.shape)
+    def __init__(
+        self, read: Callable[[Slices], Array], shape: Shape, network: Network, zoom: Zoom | None
+    ) -> None:
+        self.original_shape = shape
+        self.inner_shape = zoomed_shape(shape, zoom) if zoom else shape
+        self.zoom = np.divide(self.inner_shape, shape)
+        self._read = Resampled(read, shape, self.inner_shape).read if zoom else read
+        self.padding = network.padding(self.inner_shape)
         self._sources = [
             np.pad(np.arange(n), pad, "reflect")
-            for n, pad in zip(volume.shape, self.padding, strict=True)
+            for n, pad in zip(self.inner_shape, self.padding, strict=True)
         ]
         self.shape: Shape = tuple(map(len, self._sources))
 
     def read(self, *ranges: range) -> Array:
         wanted = [s[r.start : r.stop] for s, r in zip(self._sources, ranges, strict=True)]
-        values = self.volume.read(tuple(slice(int(w.min()), int(w.max()) + 1) for w in wanted))
+        values = self._read(tuple(slice(int(w.min()), int(w.max()) + 1) for w in wanted))
         for axis, indices in enumerate(wanted):
             if (np.diff(indices) != 1).any():
                 values = values.take(indices - indices.min(), axis)
-        return self._scaling.apply(values)
+        return values
 
 
+@dataclass(frozen=True)
 class Tiler:
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.network = network = model.network
-        self.grid = network.grid if network.method == "stardist" else (1,) * network.ndim
+    model: Model
+    tiling: Tiling
 
-    def parts(self, image: PaddedImage, task: Task, report: Report) -> Iterator[Part]:
-        tiles = task.tiling.tiles(image.shape[-2:])
+    def parts(self, image: NetworkImage, report: Report) -> Iterator[Part]:
+        tiles, network = self.tiling.tiles(image.shape[-2:]), self.model.network
+        planes = image.shape[0] // network.output_grid[0]
         for number, spans in enumerate(tiles):
             plane = 0
-            for outputs in self.run(image, [span.seen for span in spans], task.slab):
+            for outputs in self.run(image, [span.seen for span in spans]):
                 if outputs:
-                    require_finite(outputs, "the prediction")
+                    require_finite([output.sum() for output in outputs], "the prediction")
                     yield self._kept(outputs, spans, plane)
                     plane += len(outputs[0])
-                within = plane * self.grid[0] / image.shape[0] if self.network.ndim == 3 else 1
-                report((number + within) / len(tiles))
+                report((number + (plane / planes if network.ndim == 3 else 1)) / len(tiles))
 
     def run(
-        self, image: PaddedImage, window: list[range], slab: int, planes: range | None = None
+        self, image: NetworkImage, window: list[range], planes: range | None = None
     ) -> Iterator[list[Array]]:
-        if self.network.ndim == 2:
-            yield self.model.predict(image.read(*window))
+        model, slab = self.model, self.tiling.slab
+        if model.network.ndim == 2:
+            plane = model.upload(image.read(*window)[None])
+            outputs = run_layers(model.network.layers(), plane, model.apply)
+            yield [model.download(output)[0] for output in outputs]
             return
         planes = planes or range(image.shape[0])
         slabs = (image.read(planes[z : z + slab], *window) for z in range(0, len(planes), slab))
-        yield from self.model.stream(slabs, len(planes), slab)
+        yield from stream(model, slabs, len(planes), slab)
 
     def _kept(self, outputs: list[Array], spans: tuple[Span, ...], plane: int) -> Part:
-        axes = list(zip(spans, self.grid[-2:], strict=True))
+        network = self.model.network
+        axes = list(zip(spans, network.output_grid[-2:], strict=True))
         rows, columns = (
             slice((s.kept.start - s.seen.start) // g, (s.kept.stop - s.seen.start) // g)
             for s, g in axes
         )
-        origin = (plane, *(s.kept.start // g for s, g in axes))[-self.network.ndim :]
+        origin = (plane, *(s.kept.start // g for s, g in axes))[-network.ndim :]
         return Part(origin, [output[..., rows, columns, :] for output in outputs])
+
+
+def image_of(task: ImageTask, files: TaskFiles, network: Network) -> NetworkImage:
+    volume = Volume(files.image)
+    return NetworkImage(
+        lambda box: task.scaling.apply(volume.read(box)), volume.shape, network, task.zoom
+    )

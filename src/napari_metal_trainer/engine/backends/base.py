@@ -1,35 +1,46 @@
 """What the engine needs from a framework. Arrays cross as NumPy, with channels last."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Protocol
 
 from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.model.layers import Layer, outputs_of
 from napari_metal_trainer.core.model.networks import Network
-from napari_metal_trainer.core.settings import Layout, OptimiserName
+from napari_metal_trainer.core.plan import Attempt, Plan
+
+if TYPE_CHECKING:
+    from napari_metal_trainer.engine.backends.trainer import Trainer
 
 Tensor = Any
 Batch = tuple[Array, ...]
 """The images, then the targets and weights. The weights of a whole batch sum to a mean, so the
 losses and gradients of its micro-batches simply add up."""
+NORM_EPSILON, NORM_MOMENTUM = 1e-3, 0.99  # Keras' defaults
 
 
 @dataclass(frozen=True)
 class Maths:
-    """What a loss may use on a framework's tensors, beside their operators."""
+    """What a loss or an update may use on a framework's tensors, beside their operators."""
 
-    table: Callable[[Tensor, int], Tensor]
-    """A tensor as rows of so many columns, so that no op sees more than two dimensions."""
+    reshape: Callable[[Tensor, Sequence[int]], Tensor]
     total: Callable[[Tensor], Tensor]
-    row_sums: Callable[[Tensor], Tensor]
-    """As a table of one column."""
+    sums: Callable[[Tensor, Sequence[int]], Tensor]
+    """Along some axes, which keep the length 1."""
     square: Callable[[Tensor], Tensor]
+    inverse_root: Callable[[Tensor], Tensor]
     cross_entropy: Callable[[Tensor, Tensor], Tensor]
     """Of probabilities and logits, value by value."""
+    product: Callable[[Tensor, Tensor, bool], Tensor]
+    """Of two stacks of matrices. True transposes the first."""
+    identity: Callable[[int, float], Tensor]
+    """A multiple of the identity matrix."""
+
+    def table(self, x: Tensor, columns: int) -> Tensor:
+        """As rows, so that no op of a loss sees more than two dimensions."""
+        return self.reshape(x, [-1, columns])
 
 
 Loss = Callable[[Maths, Sequence[Tensor], Sequence[Tensor]], Tensor]
@@ -42,62 +53,54 @@ class ConvolutionCount:
     on_gpu: int = 0
 
 
-class Optimiser(Protocol):
-    def step(self, batch: Batch, step: int, learning_rate: float) -> tuple[float, float]:
-        """Take step number `step`, counted from 1. Returns the loss and the gradient's norm."""
-
-    def gradients(self, batch: Batch) -> tuple[float, list[Array]]:
-        """The loss, and its gradient for each weight that is trained."""
-
-    def evaluate(self, batch: Batch) -> float: ...
-
-    def get_moments(self) -> list[Array]:
-        """In the order and shapes that checkpoints hold, which are the same for every back end."""
-
-    def set_moments(self, values: Sequence[Array]) -> None: ...
-
-
 class Model(Protocol):
-    """A network with weights. Its sigmoid head gives logits, as a loss is only stable on those."""
+    """A network with fixed weights. Its tensors are planes: (Z, Y, X, C), with one plane in 2D."""
 
     network: Network
+    convolutions: ConvolutionCount
+    """Where they have really run so far."""
 
-    def get_weights(self) -> list[Array]:
-        """In the order and shapes of the library's Keras model."""
+    def upload(self, planes: Array) -> Tensor: ...
 
-    def set_weights(self, weights: Sequence[Array]) -> None: ...
+    def download(self, planes: Tensor) -> Array: ...
 
-    def load_weights(self, path: Path) -> None: ...
+    def join(self, parts: Sequence[Tensor]) -> Tensor:
+        """One after another along Z, in new memory."""
 
-    def save_weights(self, path: Path) -> None: ...
+    def cut(self, planes: Tensor, start: int, stop: int) -> Tensor: ...
 
-    def initialise(self, biases: dict[str, Array], rng: np.random.Generator) -> None: ...
+    def zeros(self, count: int, like: Tensor) -> Tensor: ...
 
-    def predict(self, image: Array) -> list[Array]:
-        """The outputs for one image of a size that the network takes."""
-
-    def stream(self, slabs: Iterable[Array], depth: int, slab: int) -> Iterator[list[Array]]:
-        """A stack's outputs, some planes after each round. The first rounds may give none."""
-
-    def count_convolutions(self, image: Array) -> ConvolutionCount:
-        """Where those of a prediction really run."""
-
-    def optimiser(self, loss: Loss, name: OptimiserName, micro_batch: int) -> Optimiser: ...
+    def apply(self, layer: Layer, inputs: Sequence[Tensor]) -> Tensor:
+        """Nothing is padded along Z: the inputs bring the planes that a convolution needs."""
 
 
 class Backend(Protocol):
-    def build(self, network: Network, layout: Layout) -> Model:
-        """With arbitrary weights."""
+    """Weights are in the order and shapes of `Layer.weights`."""
 
-    def on_cpu(self) -> AbstractContextManager[Any]:
-        """For building and using a reference."""
+    def model(self, network: Network, weights: Sequence[Array], attempt: Attempt) -> Model: ...
+
+    def trainer(self, plan: Plan, loss: Loss, attempt: Attempt) -> "Trainer": ...
 
     def counting_convolutions(self) -> AbstractContextManager[ConvolutionCount]:
-        """Where those of an optimiser's first call really run."""
+        """Where those of a trainer's first call really run."""
 
-    def orthogonalised(self, matrices: Array) -> Array:
-        """Muon's arithmetic, which uses kernels that no gradient does."""
+    def reference(self, attempt: Attempt) -> Attempt:
+        """How the CPU checks the attempt's results."""
 
-    @property
-    def reference_layout(self) -> Layout:
-        """The one in which the CPU checks this attempt's device."""
+
+def run_layers(
+    layers: Sequence[Layer], x: Tensor, apply: Callable[[Layer, list[Tensor]], Tensor]
+) -> list[Tensor]:
+    """The outputs. A layer's result is let go once nothing needs it."""
+    values, uses = {"input": x}, Counter(name for layer in layers for name in layer.sources)
+    for layer in layers:
+        values[layer.name] = apply(layer, [values[name] for name in layer.sources])
+        uses.subtract(layer.sources)
+        values = {name: v for name, v in values.items() if uses.get(name, 1)}
+    return [values[layer.name] for layer in outputs_of(layers)]
+
+
+def by_layer(network: Network, weights: Sequence[Tensor]) -> dict[str, list[Tensor]]:
+    values = iter(weights)
+    return {layer.name: [next(values) for _ in layer.weights] for layer in network.layers()}

@@ -10,8 +10,7 @@ from napari_metal_trainer.engine.channel import Channel
 
 Job = ProbeJob
 PACKAGES = {
-    "tensorflow", "tensorflow-macos", "tensorflow-metal", "keras", "stardist", "n2v", "csbdeep",
-    "numpy",
+    "tensorflow", "tensorflow-macos", "tensorflow-metal", "numba", "numpy",
 }  # fmt: skip
 
 

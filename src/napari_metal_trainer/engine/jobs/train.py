@@ -4,6 +4,7 @@ from napari_metal_trainer.core.jobs.training import TrainJob, TrainResult
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.engine.backends import open_backend
 from napari_metal_trainer.engine.channel import Channel
+from napari_metal_trainer.engine.methods import load_method
 from napari_metal_trainer.engine.training.learner import Learner
 from napari_metal_trainer.engine.training.loop import Training
 
@@ -11,7 +12,8 @@ Job = TrainJob
 
 
 def run(job: TrainJob, channel: Channel) -> TrainResult:
-    with open_backend(job.attempt, job.plan.network) as backend:
-        channel.phase("tracing")
-        learner = Learner(backend, RunFolder(job.run), job.plan, job.attempt)
-        return Training(job, learner, channel).run()
+    backend = open_backend(job.attempt, job.plan.network)
+    load_method(job.plan.method)
+    channel.phase("tracing")
+    learner = Learner(backend, RunFolder(job.run), job.plan, job.attempt)
+    return Training(job, learner, channel).run()

@@ -1,19 +1,21 @@
-"""Checks a device and layout against the CPU, and times it and its rivals."""
+"""Checks a device's whole training step against the CPU's, and times it and its rivals."""
 
 import time
+from contextlib import closing
 
 import numpy as np
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.events import Progress
 from napari_metal_trainer.core.jobs.training import Trial, TrialJob
+from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.core.settings import Layout
 from napari_metal_trainer.engine.backends import open_backend
-from napari_metal_trainer.engine.backends.base import Backend, Batch
+from napari_metal_trainer.engine.backends.base import Backend
 from napari_metal_trainer.engine.channel import Channel
-from napari_metal_trainer.engine.training.batches import TRAINING, random_stream
-from napari_metal_trainer.engine.training.learner import Learner
+from napari_metal_trainer.engine.methods import load_method
+from napari_metal_trainer.engine.training.batches import training_batches
+from napari_metal_trainer.engine.training.learner import TRAINING, Learner
 
 Job = TrialJob
 TIMING_SECONDS = 0.4
@@ -21,59 +23,69 @@ HOPELESS = 1e9
 
 
 def run(job: TrialJob, channel: Channel) -> Trial:
-    with open_backend(job.attempt, job.plan.network) as backend:
-        return _run(job, channel, backend)
+    load_method(job.plan.method)
+    return try_out(job, open_backend(job.attempt, job.plan.network), channel)
 
 
-def _run(job: TrialJob, channel: Channel, backend: Backend) -> Trial:
+def try_out(job: TrialJob, backend: Backend, channel: Channel) -> Trial:
+    def learner_for(attempt: Attempt, plan: Plan = job.plan) -> Learner:
+        channel.send(Progress(done=0, total=1))
+        learner = Learner(backend, RunFolder(job.run), plan, attempt)
+        learner.trainer.set_weights(learner.starting_weights())
+        return learner
+
     channel.phase("trial")
-    reference = backend.reference_layout
-    matrices = np.random.default_rng(0).standard_normal((3, 432, 16), np.float32)
-    layouts, rivals = list(dict.fromkeys([reference, *job.cpu_layouts])), {}
     # The CPU first, because it gives its memory back.
-    with backend.on_cpu():
-        true_matrices = backend.orthogonalised(matrices)
-        for done, layout in enumerate(layouts, 1):
-            learner = _learner(job, backend, layout)
-            rng, size = random_stream(job.plan, TRAINING), job.attempt.micro_batch
-            batch = learner.method.batch("training", rng, job.attempt.patch, size)
-            answer = learner.optimiser.gradients(batch)
-            if layout == reference:
-                true_loss, true_gradients = answer
-            if layout in job.cpu_layouts:
-                rivals[layout] = _time(learner, batch)
-            channel.send(Progress(done=done, total=len(layouts) + 1))
-    learner = _learner(job, backend, job.attempt.layout)
+    learner = learner_for(backend.reference(job.attempt))
+    true_loss, true_gradients, true_moves = _one_step(learner)
+    rivals = {
+        layout: _time(learner if on_cpu == learner.attempt else learner_for(on_cpu))
+        for layout in job.cpu_layouts
+        for on_cpu in [job.attempt.on_cpu(layout)]
+    }
+    learner = learner_for(job.attempt)
     with backend.counting_convolutions() as count:
-        loss, gradients = learner.optimiser.gradients(batch)
-    seconds = _time(learner, batch)
-    errors = [_error(gradients, true_gradients)]
-    if job.plan.optimiser == "muon":
-        errors.append(_error([backend.orthogonalised(matrices)], [true_matrices]))
-    scale = job.plan.batch / job.attempt.micro_batch
+        loss, gradients, moves = _one_step(learner)
+    seconds, larger = _time(learner), []
+    for plan in job.larger:
+        attempt = job.attempt.replace(micro_batch=plan.micro_batch, patch=plan.patch)
+        if not job.affords(took := _time(learner_for(attempt, plan)), seconds):
+            break
+        larger.append(took)
     return Trial(
         loss_error=_error([np.array(loss)], [np.array(true_loss)]),
-        gradient_error=max(errors),
+        gradient_error=max(_error(gradients, true_gradients), _error(moves, true_moves)),
         convolutions=count.total,
         on_gpu=count.on_gpu,
-        step_seconds=scale * seconds,
-        cpu_step_seconds={layout: scale * value for layout, value in rivals.items()},
+        step_seconds=seconds,
+        cpu_step_seconds=rivals,
+        larger_step_seconds=tuple(larger),
     )
 
 
-def _learner(job: TrialJob, backend: Backend, layout: Layout) -> Learner:
-    learner = Learner(backend, RunFolder(job.run), job.plan, job.attempt.replace(layout=layout))
-    learner.set_starting_weights()
-    return learner
+def _one_step(learner: Learner) -> tuple[float, list[Array], list[Array]]:
+    """Its loss and gradients, and how far it moves the weights.
+
+    It has momentum behind it: a first step would magnify the rounding of gradients near zero.
+    """
+    trainer, rng = learner.trainer, np.random.default_rng(0)
+    moments = [rng.uniform(0, 0.01, m.shape).astype(np.float32) for m in trainer.get_moments()]
+    trainer.set_moments(moments)
+    before = trainer.get_weights()
+    loss, _ = trainer.step(trainer.load(learner.batch(TRAINING, 1)), 100, 0.01)
+    moves = list(map(np.subtract, trainer.get_weights(), before))
+    return loss, trainer.last_gradients(moments), moves
 
 
-def _time(learner: Learner, batch: Batch) -> float:
+def _time(learner: Learner) -> float:
+    """As in training, with batches being made meanwhile. The first step may trace."""
     times: list[float] = []
-    while sum(times) < TIMING_SECONDS:
-        start = time.perf_counter()
-        learner.optimiser.gradients(batch)
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+    with closing(training_batches(learner, 1)) as batches:
+        while len(times) < 2 or sum(times[1:]) < TIMING_SECONDS:
+            start = time.perf_counter()
+            learner.trainer.step(next(batches), len(times) + 1, 0.0)
+            times.append(time.perf_counter() - start)
+    return float(np.mean(times[1:]))
 
 
 def _error(values: list[Array], truths: list[Array]) -> float:

@@ -1,15 +1,24 @@
-"""The engine's half of each method: batches, loss and scoring."""
+"""The engine's half of each method. Its folder has a `Teacher` and an `Applier`."""
 
+from importlib import import_module
+
+from napari_metal_trainer.core.jobs.predict import ModelJob
 from napari_metal_trainer.core.plan import Plan
-from napari_metal_trainer.engine.methods.base import Method
+from napari_metal_trainer.engine.methods.base import Applier, Teacher
 from napari_metal_trainer.engine.training.patches import StagedData
 
 
-def open_method(plan: Plan, data: StagedData) -> Method:
-    if plan.network.method == "stardist":
-        from napari_metal_trainer.engine.methods.stardist.method import StarDist
+def open_teacher(plan: Plan, data: StagedData) -> Teacher:
+    teacher: Teacher = import_module(f"{__name__}.{plan.method}.teacher").Teacher(plan, data)
+    return teacher
 
-        return StarDist(plan, plan.network, data)
-    from napari_metal_trainer.engine.methods.n2v.method import N2V
 
-    return N2V(plan, plan.network, data)
+def open_applier(job: ModelJob) -> Applier:
+    applier: Applier = import_module(f"{__name__}.{job.network.method}.applier").Applier(job)
+    return applier
+
+
+def load_method(name: str) -> None:
+    """Loads its libraries and compiles its loops, which takes long the first time only."""
+    for module in ("h5py", "scipy.sparse", f"{__name__}.{name}.teacher"):
+        import_module(module)

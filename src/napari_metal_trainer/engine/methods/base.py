@@ -1,4 +1,4 @@
-"""What the one training loop needs from a method."""
+"""What the one training loop, and applying, need from a method."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,16 +8,18 @@ from typing import Literal, Protocol
 import numpy as np
 
 from napari_metal_trainer.core.base import Array, Shape
+from napari_metal_trainer.core.jobs.predict import Answer, ImageTask, TaskFiles
 from napari_metal_trainer.core.run.dataset import Block
-from napari_metal_trainer.core.run.scores import HeldOutResults, Scores
+from napari_metal_trainer.core.run.scores import Scores
+from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part, Report, Tiler
 from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
 
 Role = Literal["training", "held_out"]
 
 
 @dataclass(frozen=True)
-class Crop:
-    """A box of the held-out block number `index`."""
+class HeldOutBox:
+    """A box of the held-out block number `index`, in the image's own voxels."""
 
     index: int
     block: Block
@@ -25,9 +27,19 @@ class Crop:
     shape: Shape
 
 
-class Method(Protocol):
+@dataclass(frozen=True, eq=False)
+class BoxResult:
+    """`HeldOutCrop` says what the values are."""
+
+    box: HeldOutBox
+    values: Array
+    probabilities: tuple[float, ...] = ()
+
+
+class Teacher(Protocol):
     closing_margin: float
     """The share by which the last weights' held-out loss may exceed the best, and still win."""
+    lowest_probability: float | None
 
     def head_biases(self) -> dict[str, Array]:
         """Starting biases by layer name."""
@@ -38,15 +50,23 @@ class Method(Protocol):
         self, maths: Maths, outputs: Sequence[Tensor], targets: Sequence[Tensor]
     ) -> Tensor: ...
 
-    def interest(self, crop: Crop) -> float:
-        """How much there is to see in a crop."""
+    def interest(self, box: HeldOutBox) -> float:
+        """How much there is to see in a box."""
 
-    def preview(self, crop: Crop, outputs: Sequence[Array]) -> Array: ...
+    def result(self, box: HeldOutBox, image: NetworkImage, parts: Iterable[Part]) -> BoxResult: ...
 
-    def judge(
-        self, predictions: Iterable[tuple[Crop, Sequence[Array]]], review: Path
-    ) -> tuple[Scores, HeldOutResults]:
-        """Score the held-out crops, and save each one's result in `review`."""
+    def preview(self, result: BoxResult) -> Array: ...
+
+    def score(self, results: Sequence[BoxResult], untrained: bool) -> Scores:
+        """`untrained` says that they are the results of the model that the run started from."""
+
+    def got_worse(self, trained: Sequence[BoxResult], untrained: Iterable[BoxResult]) -> bool:
+        """Clearly so, in a way that the loss does not show. `untrained` is lazy."""
 
     def write_configuration(self, model: Path, scores: Scores) -> None:
         """The library's own files, the weights aside."""
+
+
+class Applier(Protocol):
+    def apply(self, tiler: Tiler, task: ImageTask, files: TaskFiles, report: Report) -> Answer:
+        """Writes `files.result`."""

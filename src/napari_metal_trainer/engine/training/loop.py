@@ -12,7 +12,7 @@ from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import LossGuard, require_finite
 from napari_metal_trainer.engine.training.batches import held_out_batches, training_batches
 from napari_metal_trainer.engine.training.checkpoints import Position, Snapshot
-from napari_metal_trainer.engine.training.held_out import HeldOut
+from napari_metal_trainer.engine.training.examiner import Examiner
 from napari_metal_trainer.engine.training.learner import Learner
 from napari_metal_trainer.engine.training.plateau import Plateau
 from napari_metal_trainer.engine.training.schedule import (
@@ -37,7 +37,7 @@ class Training:
         self._job = job
         self._learner = learner
         self._channel = channel
-        self._held_out = HeldOut(learner, channel)
+        self._examiner = Examiner(learner, channel)
         self._restore()
         self._guard = LossGuard(self._position.first_loss)
         self._schedule = self._make_schedule()
@@ -63,12 +63,12 @@ class Training:
     def _restore(self) -> None:
         learner = self._learner
         if self._job.checkpoint is None:
-            learner.set_starting_weights()
-            self._position, self._best_weights = Position(), learner.model.get_weights()
+            self._position, self._best_weights = Position(), learner.starting_weights()
+            learner.trainer.set_weights(self._best_weights)
             return
         snapshot = Snapshot.load(learner.folder.checkpoints / self._job.checkpoint)
-        learner.model.set_weights(snapshot.weights)
-        learner.optimiser.set_moments(snapshot.moments)
+        learner.trainer.set_weights(snapshot.weights)
+        learner.trainer.set_moments(snapshot.moments)
         self._position, self._best_weights = snapshot.position, snapshot.best_weights
         if self._job.fraction is not None:
             self._position = self._position.replace(fraction=self._job.fraction)
@@ -84,12 +84,11 @@ class Training:
         return TimeSchedule(seconds, shortest, position.fraction)
 
     def _train(self) -> None:
-        learner = self._learner
-        batches = training_batches(
-            learner.method, learner.plan, learner.attempt.patch, self._position.step + 1
-        )
+        batches = training_batches(self._learner, self._position.step + 1)
         if self._interrupted:
             return
+        if self._learner.fine_tunes and not self._position.step:
+            self._validate()  # so that the model it starts from is a candidate
         self._first_step(batches)
         while self._position.fraction < 1 and not self._interrupted:
             self._keep_house()
@@ -115,7 +114,7 @@ class Training:
         rate = learner.plan.learning_rate * learner.attempt.learning_rate_factor
         rate *= learning_rate_factor(position.fraction)
         step, start = position.step + 1, time.perf_counter()
-        loss, gradient_norm = learner.optimiser.step(batch, step, rate)
+        loss, gradient_norm = learner.trainer.step(batch, step, rate)
         self._guard.check(loss, gradient_norm)
         self._unreported.append((loss, time.perf_counter() - start))
         self._position = position.replace(
@@ -129,7 +128,7 @@ class Training:
             return
         loss, seconds = map(fmean, zip(*self._unreported, strict=True))
         step, fraction = self._position.step, self._position.fraction
-        finishing = FINISHING_SECONDS + self._loss_took + self._held_out.prediction_seconds
+        finishing = FINISHING_SECONDS + self._loss_took + self._examiner.prediction_seconds
         left = self._schedule.seconds_left(step, seconds) + finishing
         self._channel.send(
             Step(step=step, loss=loss, fraction=fraction, seconds=seconds, seconds_left=left)
@@ -140,11 +139,11 @@ class Training:
     def _keep_house(self) -> None:
         step, start = self._position.step, time.monotonic()
         if self._schedule.validation_due(step, start - self._validated, self._validation_took):
-            first = "_batches" not in vars(self)
+            first = not self._validation_took
             self._validate()
             self._loss_took = time.monotonic() - start
             self._end_early_if_flat()
-            self._held_out.preview(step)
+            self._examiner.preview(self._learner.trainer.get_weights(), step)
             self._validated = time.monotonic()
             # The first one also traces, and says little about the others.
             self._validation_took = (self._validated - start) / (4 if first else 1)
@@ -161,18 +160,17 @@ class Training:
 
     @cached_property
     def _batches(self) -> list[Batch]:
-        learner = self._learner
-        return held_out_batches(learner.method, learner.plan, learner.attempt.patch)
+        return held_out_batches(self._learner)
 
     def _validate(self) -> None:
         self._report()
         self._channel.phase("validation")
         learner, position = self._learner, self._position
-        loss = fmean(map(learner.optimiser.evaluate, self._batches))
+        loss = fmean(map(learner.trainer.evaluate, self._batches))
         require_finite([loss], "the held-out loss")
-        best = position.is_best(loss, learner.attempt.patch, learner.method.closing_margin)
+        best = position.is_best(loss, learner.attempt.patch, learner.teacher.closing_margin)
         if best:
-            self._best_weights = learner.model.get_weights()
+            self._best_weights = learner.trainer.get_weights()
             self._position = position.replace(
                 best_loss=loss, best_step=position.step, best_patch=learner.attempt.patch
             )
@@ -181,7 +179,7 @@ class Training:
 
     def _save(self) -> None:
         learner, position = self._learner, self._position
-        weights, moments = learner.model.get_weights(), learner.optimiser.get_moments()
+        weights, moments = learner.trainer.get_weights(), learner.trainer.get_moments()
         require_finite([*weights, *moments, *self._best_weights], "a weight")
         snapshot = Snapshot(position, weights, moments, self._best_weights)
         name = snapshot.save(learner.folder.checkpoints)
@@ -197,9 +195,11 @@ class Training:
             self._guard.check_level(position.best_loss)
         self._save()
         self._channel.phase("thresholds")
-        self._learner.model.set_weights(self._best_weights)
-        scores = self._held_out.write_model(position.best_step)
+        scores = self._examiner.write_model(self._best_weights, position.best_step)
+        whole = position.fraction >= 1 and not self._examiner.cut_short
+        loss = position.best_loss if scores.best_step == position.best_step else None
         return TrainResult(
-            outcome="finished" if position.fraction >= 1 else "stopped",
-            scores=scores.replace(held_out_loss=position.best_loss, best_step=position.best_step),
+            outcome="finished" if whole else "stopped",
+            scores=scores.replace(held_out_loss=loss),
+            judged_in_part=self._examiner.cut_short,
         )

@@ -1,37 +1,81 @@
 """Reads the staged blocks and cuts augmented patches from them."""
 
 from dataclasses import dataclass
+from operator import getitem
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.lib import format as npy
 
-from napari_metal_trainer.core.arrays.boxes import box
+from napari_metal_trainer.core.arrays.boxes import slices
+from napari_metal_trainer.core.arrays.resampling import Resampled, Zoom, nearest, zoomed_shape
+from napari_metal_trainer.core.arrays.volumes import Slices, pieces
 from napari_metal_trainer.core.base import Array, Shape
+from napari_metal_trainer.core.files import writing
 from napari_metal_trainer.core.jobs.workload import RESIDENT_DATA_BYTES
-from napari_metal_trainer.core.run.dataset import UNLABELLED, Block, Dataset
+from napari_metal_trainer.core.run.dataset import UNLABELLED, Block
+from napari_metal_trainer.core.run.folder import RunFolder
+
+PIECE_VOXELS = 2**22
 
 
 class StagedData:
-    def __init__(self, folder: Path, dataset: Dataset) -> None:
-        self.dataset = dataset
-        self._folder = folder
+    """The blocks at the size at which the network sees them."""
+
+    def __init__(self, folder: RunFolder, zoom: Zoom | None) -> None:
+        self.dataset, self._folder, self._zoom = folder.read_dataset(), folder, zoom
+        self._fits = self.dataset.facts.zoomed(zoom).staged_bytes <= RESIDENT_DATA_BYTES
         self._resident: dict[str, Array] = {}
+        for block in self.dataset.blocks if zoom else ():
+            self._resample(block)
+
+    def shape(self, block: Block) -> Shape:
+        return zoomed_shape(block.shape, self._zoom) if self._zoom else block.shape
 
     def image(self, block: Block) -> Array:
         return self._open(block.image)
 
     def labels(self, block: Block) -> Array:
-        assert block.labels is not None
-        return self._open(block.labels)
+        return self._open(str(block.labels))
+
+    def staged_image(self, block: Block) -> Array:
+        """At the image's own size."""
+        return _mapped(self._folder.data / block.image)
+
+    def staged_labels(self, block: Block) -> Array:
+        return _mapped(self._folder.data / str(block.labels))
 
     def _open(self, name: str) -> Array:
-        if self.dataset.facts.staged_bytes > RESIDENT_DATA_BYTES:
-            # Mapped anew each time, so that pages once read do not pile up like a leak.
-            return np.asarray(np.load(self._folder / name, mmap_mode="r"))
-        if name not in self._resident:
-            self._resident[name] = np.load(self._folder / name)
-        return self._resident[name]
+        if name in self._resident:
+            return self._resident[name]
+        path = (self._folder.resampled if self._zoom else self._folder.data) / name
+        # Mapped anew each time, so that pages once read do not pile up like a leak.
+        return self._resident.setdefault(name, np.load(path)) if self._fits else _mapped(path)
+
+    def _resample(self, block: Block) -> None:
+        shape = self.shape(block)
+        image = Resampled(self.staged_image(block).__getitem__, block.shape, shape)
+        sources = list(map(nearest, block.shape, shape))
+
+        def labels(box: Slices) -> Array:
+            return np.asarray(self.staged_labels(block)[np.ix_(*map(getitem, sources, box))])
+
+        self._folder.resampled.mkdir(exist_ok=True)
+        for name, read in ((block.image, image.read), (block.labels, labels)):
+            if name and not (path := self._folder.resampled / name).exists():
+                like = _mapped(self._folder.data / name)
+                with writing(path) as file:
+                    header = {"descr": like.dtype.str, "fortran_order": False}
+                    npy.write_array_header_1_0(
+                        file, header | {"shape": (*shape, *like.shape[len(shape) :])}
+                    )
+                    for box in pieces(shape, PIECE_VOXELS):
+                        file.write(read(box).tobytes())
+
+
+def _mapped(path: Path) -> Array:
+    return np.asarray(np.load(path, mmap_mode="r"))
 
 
 @dataclass(frozen=True)
@@ -67,11 +111,11 @@ class Window:
         return cls(tuple(origin.tolist()), patch, flips, transposed)
 
     def cut_image(self, image: Array, mode: Literal["reflect", "constant"]) -> Array:
-        part = image[box(self.origin, self.shape)]
+        part = image[slices(self.origin, self.shape)]
         return self.orient(part if self._fills(part) else np.pad(part, self._lack(part), mode))
 
     def cut_labels(self, labels: Array) -> Array:
-        part = labels[box(self.origin, self.shape)]
+        part = labels[slices(self.origin, self.shape)]
         if not self._fills(part):
             part = np.pad(part, self._lack(part), constant_values=UNLABELLED)
         return self.orient(part)
@@ -81,14 +125,14 @@ class Window:
         last = len(self.shape) - 1
         return array.swapaxes(last - 1, last) if self.transposed else array
 
-    def locate(self, start: Array, size: Shape) -> Array:
-        """Where a box of the block starts in the oriented patch."""
-        corner = start - self.origin
-        for axis in self.flips:
-            corner[axis] = self.shape[axis] - corner[axis] - size[axis]
+    def in_block(self, points: Array) -> Array:
+        """Where points of the oriented patch, (..., axes), lie in the block."""
+        order, sign = list(range(len(self.shape))), np.ones(len(self.shape))
         if self.transposed:
-            corner[[-2, -1]] = corner[[-1, -2]]
-        return np.asarray(corner)
+            order[-2:] = order[:-3:-1]
+        sign[list(self.flips)] = -1
+        corner = self.origin + (sign < 0) * np.subtract(self.shape, 1)
+        return np.asarray(corner + sign * points[..., order])
 
     def _fills(self, part: Array) -> bool:
         return part.shape[: len(self.shape)] == self.shape

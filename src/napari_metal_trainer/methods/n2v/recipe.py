@@ -5,7 +5,7 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.model.networks import N2VNetwork
 from napari_metal_trainer.core.plan import BlindSpots
 from napari_metal_trainer.core.settings import N2VSettings, OptimiserName
-from napari_metal_trainer.planning.recipe import Planning, Recipe
+from napari_metal_trainer.planning.recipe import Planning, Recipe, Start
 
 PATCH = {2: (64, 64), 3: (16, 32, 32)}
 SMALLEST_PATCH = {2: (32, 32), 3: (8, 16, 16)}
@@ -15,9 +15,9 @@ RATES: dict[OptimiserName, float] = {"adam": 1e-3, "muon": 2e-3}
 FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 3e-4, "muon": 6e-4}
 
 
-def n2v_recipe(settings: N2VSettings, start: N2VNetwork | None, planning: Planning) -> Recipe:
+def n2v_recipe(settings: N2VSettings, start: Start | None, planning: Planning) -> Recipe:
     facts, growth = planning.facts, planning.growth
-    network = start or _network(settings, planning)
+    network = start.network if start else _network(settings, planning)
     wanted = tuple(growth.patch * n for n in PATCH[facts.ndim])
     patch = planning.patch(network, wanted, "About what the network sees at once.")
     smallest = round_up(SMALLEST_PATCH[facts.ndim], network.size_multiple)

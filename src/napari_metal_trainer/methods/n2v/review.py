@@ -62,6 +62,11 @@ class DenoisingReview(Review):
         return self.structure > STRUCTURE_LIMIT
 
     @property
+    def alarm(self) -> str:
+        advice = "This model removes signal along with the noise. Train it for longer."
+        return advice if self.has_structure else ""
+
+    @property
     def notes(self) -> list[str]:
         if self.previous is None or self.previous.difference:
             return []

@@ -2,29 +2,26 @@
 
 from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.model.layers import reach
 from napari_metal_trainer.core.model.networks import StarDistNetwork
 from napari_metal_trainer.core.settings import OptimiserName, StarDistSettings
 from napari_metal_trainer.core.words import shape_text
-from napari_metal_trainer.planning.recipe import Planning, Recipe
+from napari_metal_trainer.planning.recipe import Planning, Recipe, Start
 
 SMALLEST_DEFAULT_PATCH = {2: (64, 64), 3: (8, 32, 32)}
 RATES: dict[OptimiserName, float] = {"adam": 2e-3, "muon": 6e-3}
 FINE_TUNING_RATES = {name: rate / 4 for name, rate in RATES.items()}
 
 
-def stardist_recipe(
-    settings: StarDistSettings, start: StarDistNetwork | None, planning: Planning
-) -> Recipe:
+def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: Planning) -> Recipe:
     facts, growth = planning.facts, planning.growth
     assert facts.median_extent is not None and facts.large_extent is not None
     typical, large = _squared(facts.median_extent), facts.large_extent
-    network = start or _network(typical, large, planning)
-    if any(size > seen for size, seen in zip(large, reach(network), strict=True)):
+    network = start.network if start else _network(typical, large, planning)
+    if any(size > seen for size, seen in zip(large, network.reach, strict=True)):
         planning.warn(
             "field_of_view",
             f"The larger objects ({shape_text(map(round, large))} voxels) exceed what the "
-            f"network sees around a point ({shape_text(reach(network))}), so their outlines will "
+            f"network sees around a point ({shape_text(network.reach)}), so their outlines will "
             "suffer. Choose a coarser grid or a greater depth.",
         )
     wanted = tuple(
@@ -93,7 +90,7 @@ def _network(
         kernel=(3,) * facts.ndim,
         pool=tuple(2 if n >= 4 * step else 1 for n, step in zip(room, grid, strict=True)),
     )
-    too_near = any(a > b for a, b in zip(large, reach(network), strict=True))
+    too_near = any(a > b for a, b in zip(large, network.reach, strict=True))
     depth = planning.choose("depth", network.depth + too_near, "Deep enough to see a whole object.")
     if backbone == "resnet" and 2**depth < max(grid):
         raise InputError(f"A ResNet of depth {depth} cannot reach the grid {shape_text(grid)}.")

@@ -32,6 +32,7 @@ from napari_metal_trainer.review.pictures import (
 IOUS = (0.5, 0.6, 0.7, 0.8, 0.9)
 HIGHEST_THRESHOLD = 0.99
 ENOUGH_OBJECTS = 30
+USELESS_F1 = 0.2
 OPTIMISM = (
     "These nuclei also chose the best weights and the threshold, "
     "so expect slightly lower scores on new images."
@@ -139,6 +140,15 @@ class SegmentationReview(Review):
             return SegmentationReview(HeldOut(self.previous.folder)) if self.previous else None
         except InputError:
             return None
+
+    @property
+    def alarm(self) -> str:
+        if self.tally().f1 >= USELESS_F1:
+            return ""
+        return (
+            "This model finds next to nothing. Train it for longer, and check that the labels "
+            "belong to these images and that the right channel is used."
+        )
 
     @property
     def notes(self) -> list[str]:

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from napari_metal_trainer.core.arrays.boxes import box
+from napari_metal_trainer.core.arrays.boxes import slices
+from napari_metal_trainer.core.arrays.tiling import Tiling
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Listener
-from napari_metal_trainer.core.jobs.export import BORDER_CELLS, Exported, ExportJob
+from napari_metal_trainer.core.jobs.predict import Exported, ExportJob, ImageTask, TaskFiles
 from napari_metal_trainer.core.model.card import WEIGHTS_FILE, ModelCard
-from napari_metal_trainer.core.model.networks import Network, StarDistNetwork
+from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.model.normalisation import Percentiles
 from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.core.run.folder import ENGINE_LOG
 from napari_metal_trainer.core.run.record import RunRecord
 from napari_metal_trainer.data.intensities import scaling_of
 from napari_metal_trainer.results.export import description as described
@@ -26,9 +26,9 @@ from napari_metal_trainer.review import pictures
 from napari_metal_trainer.review.base import Review
 from napari_metal_trainer.review.held_out import JudgedBox
 from napari_metal_trainer.supervisor.fallback import run_job
-from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.machine.resources import available_cores
 
+BORDER_CELLS = 2  # as in stardist, whose post-processing a package names
 EXAMPLE_SHAPES = {2: (256, 256), 3: (32, 96, 96)}
 
 
@@ -48,22 +48,20 @@ def fill_package(
     example = _example(review.crops[0], network)
     limits = card.normalisation
     scaling = scaling_of(example, limits) if isinstance(limits, Percentiles) else limits
+    files = TaskFiles(scratch, 0)
+    np.save(files.image, example)
+    ImageTask(scaling=scaling, tiling=Tiling.of(network, example.size)).save(files.task)
     job = ExportJob(
         attempt=Attempt(threads=available_cores()),
         network=network,
         weights=folder / WEIGHTS_FILE,
         thresholds=thresholds,
         border=_border(network, example.shape[:-1]),
-        example=scratch / "example.npy",
-        result=scratch / "result.npy",
+        folder=scratch,
         saved_model=scratch / "saved_model",
     )
-    np.save(job.example, scaling.apply(example))
-    log = home() / ENGINE_LOG
-    answer = run_job(
-        lambda a: job.replace(attempt=a), job.attempt, log, on_event=on_event, stop=stop
-    )
-    result = np.load(job.result) if thresholds else scaling.undo(np.load(job.result))
+    answer = run_job(lambda a: job.replace(attempt=a), job.attempt, on_event=on_event, stop=stop)
+    result = np.load(files.result)
     if thresholds and not result.any():  # bioimage.io refuses an empty test output
         raise InputError(
             "The model finds no nucleus in the held-out example that the package needs. Train it "
@@ -97,14 +95,12 @@ def _example(crop: JudgedBox, network: Network) -> Array:
     best = np.argwhere(crop.result == 1) if crop.labels is not None else ()
     middle = np.mean(best, axis=0) if len(best) else np.divide(crop.shape, 2)
     origin = np.clip(middle - shape / 2, 0, crop.shape - shape).astype(int)
-    image = crop.image[box(origin, shape)]
+    image = crop.image[slices(origin, shape)]
     return np.pad(image, [*network.padding(image.shape[:-1]), (0, 0)], "reflect")
 
 
 def _border(network: Network, shape: Shape) -> Shape:
-    if not isinstance(network, StarDistNetwork):
-        return ()
-    cells = np.floor_divide(shape, network.grid)
+    cells = np.floor_divide(shape, network.output_grid)
     return tuple(BORDER_CELLS if n >= 4 * BORDER_CELLS else 0 for n in cells)
 
 

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.events import Listener
+from napari_metal_trainer.core.files import new_folder
 from napari_metal_trainer.core.model.card import (
     CARD_FILE,
     CONFIG_FILE,
@@ -87,8 +87,11 @@ def _beside(run: RunFolder, out: Path) -> Iterator[Path]:
     try:
         created = [parent for parent in out.parents if not parent.exists()]
         out.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
-            yield Path(scratch)
+        scratch = new_folder(out.parent, ".export-")
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise InputError(
             f"{out} cannot be written: {error.strerror}. Choose another place."

@@ -10,16 +10,24 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from napari_metal_trainer.core.base import is_from_newer_version
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.model.card import CARD_FILE, CONFIG_FILE, THRESHOLDS_FILE, ModelCard
+from napari_metal_trainer.core.model.card import (
+    CARD_FILE,
+    CONFIG_FILE,
+    THRESHOLDS_FILE,
+    WEIGHTS_FILE,
+    ModelCard,
+)
 from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.model.normalisation import Percentiles, Standardised
-from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.model.weights import COPY_AGAIN, read_weights
+from napari_metal_trainer.core.run.folder import NEWER, RunFolder
 from napari_metal_trainer.core.run.scores import Thresholds
 from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.methods.base import Method, UnsupportedError
-from napari_metal_trainer.results.models.weights import COPY_AGAIN, check_weights, find_weights
 
+USUAL_FILES = (WEIGHTS_FILE, "weights_last.h5", "weights_now.h5")
 LARGEST_JSON = 10**6
 STARDIST_THRESHOLDS = Thresholds(prob=0.5, nms=0.4)  # the library's, where a folder has none
 
@@ -37,6 +45,10 @@ class Model:
     """None for anybody else's folder."""
 
     @property
+    def threshold(self) -> float | None:
+        return self.thresholds.prob if self.thresholds else None
+
+    @property
     def method(self) -> Method:
         return METHODS[self.network.method]
 
@@ -50,8 +62,8 @@ def open_model(path: str | os.PathLike[str]) -> Model:
             titles = " nor a ".join(method.title for method in METHODS.values())
             raise UnsupportedError(f"it is neither a {titles} model")
     network, normalisation = found
-    weights = find_weights(folder)
-    check_weights(weights, network)
+    weights = _find_weights(folder)
+    read_weights(weights, network)
     card = _card(folder, network)
     if card and isinstance(normalisation, Percentiles):  # which config.json does not hold
         normalisation = card.normalisation
@@ -73,6 +85,21 @@ def _model_folder(path: Path) -> Path:
     inner = sorted(file.parent.name for file in path.glob(f"*/{CONFIG_FILE}"))
     advice = f"a folder inside it, such as {inner[0]}" if inner else "a run or a model folder"
     raise InputError(f"{path} has neither run.json nor {CONFIG_FILE}. Choose {advice}.")
+
+
+def _find_weights(folder: Path) -> Path:
+    """By name. The libraries take the newest file, which may be a backup."""
+    for name in USUAL_FILES:
+        if (folder / name).is_file():
+            return folder / name
+    others = [path for path in folder.glob("[!.]*") if path.suffix in (".h5", ".hdf5")]
+    if len(others) == 1:
+        return others[0]
+    if others:
+        raise InputError(
+            f"{folder} holds several weights files. Name the right one {WEIGHTS_FILE}."
+        )
+    raise InputError(f"{folder} has no weights ({WEIGHTS_FILE}). {COPY_AGAIN}")
 
 
 def _card(folder: Path, network: Network) -> ModelCard | None:
@@ -115,6 +142,8 @@ def _reading(file: Path) -> Iterator[dict[str, Any]]:
             f"{error}. Use another, or train a new one."
         ) from error
     except ValidationError as error:
+        if is_from_newer_version(error):
+            raise InputError(f"The model {file.parent} {NEWER}") from error
         first = error.errors()[0]
         raise InputError(
             f"{file} has a value that cannot be used ({first['loc'][0]}: {first['msg']}). "

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from napari_metal_trainer.core.errors import CancelledError, EngineError
 from napari_metal_trainer.core.events import Listener, Progress, ignore
+from napari_metal_trainer.core.files import new_folder
 from napari_metal_trainer.core.words import size_text
 from napari_metal_trainer.supervisor.install.environment import (
     PYTHON_VARIABLE,
@@ -28,7 +28,7 @@ from napari_metal_trainer.supervisor.install.environment import (
 from napari_metal_trainer.supervisor.install.installer import LOG_FILE, POLL_SECONDS, Installer
 from napari_metal_trainer.supervisor.install.requirements import ENGINE_PYTHON, engine_requirements
 
-ENGINE_MODULES = ("pydantic", "tensorflow", "stardist.models", "n2v.models")
+ENGINE_MODULES = ("pydantic", "tensorflow", "numba", "scipy.ndimage", "h5py")
 LOCK_FILE = "setup.lock"
 # Rounded from what checks/engine_wheels.py prints; it fails when they drift.
 DOWNLOAD_BYTES = {"darwin": 450e6, "win32": 550e6, "linux": 750e6, "cuda": 2600e6}
@@ -106,7 +106,7 @@ def _build(cuda: bool, report: _Reporter) -> Path:
     _remove_unfinished(folder)
     (folder / LOG_FILE).unlink(missing_ok=True)
     # A new name each time: the uv of a napari that was killed may still be writing to the last.
-    environment = Path(tempfile.mkdtemp(prefix=environment_prefix(cuda=cuda), dir=folder))
+    environment = new_folder(folder, environment_prefix(cuda=cuda))
     try:
         _fill(environment, cuda, report)
         (environment / READY_FILE).touch()
@@ -127,7 +127,7 @@ def _fill(environment: Path, cuda: bool, report: _Reporter) -> None:
     def report_download() -> None:
         # uv reports no bytes to a pipe, but it unpacks into its cache as they arrive.
         fraction = min(_folder_bytes(cache) / unpacked, 1)
-        report(5 + 85 * fraction, "Downloading TensorFlow, StarDist and Noise2Void")
+        report(5 + 85 * fraction, "Downloading TensorFlow")
 
     requirements = [str(requirement) for requirement in engine_requirements(cuda=cuda)]
     Installer(folder, report_download).install(python, requirements)

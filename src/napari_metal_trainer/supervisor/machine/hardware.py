@@ -1,5 +1,6 @@
 """The devices that the engine has, and the room on each."""
 
+import os
 import platform
 import threading
 from contextlib import suppress
@@ -11,7 +12,6 @@ from napari_metal_trainer.core.errors import EngineMissingError
 from napari_metal_trainer.core.hardware import Device, Hardware, Probe
 from napari_metal_trainer.core.jobs.training import ProbeJob
 from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.core.run.folder import ENGINE_LOG
 from napari_metal_trainer.core.words import GB
 from napari_metal_trainer.supervisor.fallback import run_job
 from napari_metal_trainer.supervisor.home import home
@@ -19,13 +19,15 @@ from napari_metal_trainer.supervisor.machine import macos, resources
 from napari_metal_trainer.supervisor.machine.remembered import recall, remember
 from napari_metal_trainer.supervisor.watchdog import Limits
 
+NO_GPU_VARIABLE = "NAPARI_METAL_TRAINER_NO_GPU"
+
 
 def probe(*, fresh: bool = False, stop: threading.Event | None = None) -> Probe:
     """Ask the engine, which takes a few seconds the first time on a machine."""
     if not fresh and (known := recall(Probe)):
         return known
     attempt = Attempt(threads=1)
-    answer = run_job(lambda a: ProbeJob(attempt=a), attempt, home() / ENGINE_LOG, stop=stop)
+    answer = run_job(lambda a: ProbeJob(attempt=a), attempt, stop=stop)
     found = Probe.model_validate(answer)
     if metal := macos.metal_device():  # TensorFlow calls every Apple GPU "METAL"
         found = found.replace(gpus=[gpu.replace(name=f"{metal.name} GPU") for gpu in found.gpus])
@@ -52,10 +54,10 @@ def measure_hardware(found: Probe | None = None, out: Path | None = None) -> Har
         # The GPU shares its memory with napari and the images open in it.
         gpu_memory = {0: max(0, metal.working_set - resources.process_memory(psutil.Process()))}
         max_buffer = metal.max_buffer
-    elif found.gpus:
+    elif any(gpu.kind == "cuda" for gpu in found.gpus):
         gpu_memory = resources.free_cuda_memory()
     return Hardware(
-        gpus=found.gpus,
+        gpus=() if os.environ.get(NO_GPU_VARIABLE) else found.gpus,
         onednn=found.onednn,
         cores=resources.available_cores(),
         level3_cache=resources.level3_cache(),

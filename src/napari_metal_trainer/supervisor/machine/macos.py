@@ -1,10 +1,9 @@
 """Every macOS-only call. Written against Apple's documentation; not yet run on a Mac.
 
-Each function answers False or None on other systems.
+Each function answers False, 0 or None on other systems.
 """
 
 import ctypes
-import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -14,12 +13,22 @@ RUSAGE_INFO_V0 = 0
 
 
 @cache
-def _sysctl(name: str) -> int | None:
-    if not ON_MACOS:
-        return None
-    # -i answers with nothing for a name that this Mac lacks.
-    answer = subprocess.run(["/usr/sbin/sysctl", "-in", name], capture_output=True, text=True)
-    return int(answer.stdout) if answer.stdout.strip() else None
+def _system() -> ctypes.CDLL:
+    return ctypes.CDLL("/usr/lib/libSystem.B.dylib")
+
+
+def _sysctl_bytes(name: str) -> bytes:
+    """Empty for a name that this Mac lacks. A `sysctl` child might run under Rosetta."""
+    value, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
+    if not ON_MACOS or _system().sysctlbyname(
+        name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0)
+    ):
+        return b""
+    return value.raw[: size.value]
+
+
+def _sysctl(name: str) -> int:
+    return int.from_bytes(_sysctl_bytes(name), "little")
 
 
 def is_translated() -> bool:
@@ -31,8 +40,11 @@ def is_apple_silicon() -> bool:
     return _sysctl("hw.optional.arm64") == 1 or is_translated()
 
 
-def performance_cores() -> int | None:
-    return _sysctl("hw.perflevel0.physicalcpu")
+def performance_cores() -> int:
+    """Of every level but the efficiency cores: an M5 Pro has "Super" and "Performance" ones."""
+    levels = (f"hw.perflevel{n}" for n in range(_sysctl("hw.nperflevels")))
+    fast = (x for x in levels if not _sysctl_bytes(f"{x}.name").startswith(b"Efficiency"))
+    return sum(_sysctl(f"{level}.physicalcpu") for level in fast)
 
 
 @dataclass(frozen=True)
@@ -71,15 +83,10 @@ class _ResourceUsage(ctypes.Structure):
     ]  # fmt: skip
 
 
-@cache
-def _libproc() -> ctypes.CDLL:
-    return ctypes.CDLL("/usr/lib/libproc.dylib")
-
-
 def physical_footprint(pid: int) -> int | None:
     """A process's memory with its Metal buffers, which the resident size leaves out."""
     if not ON_MACOS:
         return None
     usage = _ResourceUsage()
-    failed = _libproc().proc_pid_rusage(pid, RUSAGE_INFO_V0, ctypes.byref(usage))
+    failed = _system().proc_pid_rusage(pid, RUSAGE_INFO_V0, ctypes.byref(usage))
     return None if failed else int(usage.phys_footprint)

@@ -3,12 +3,14 @@
 import hashlib
 import os
 import platform
+from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
 from napari_metal_trainer.core.base import Frozen
 from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.install.environment import engine_python
+from napari_metal_trainer.supervisor.install.requirements import DISTRIBUTION
 
 T = TypeVar("T", bound=Frozen)
 VARIABLES = ("CUDA_VISIBLE_DEVICES", "TF_ENABLE_ONEDNN_OPTS")
@@ -27,6 +29,11 @@ def remember(value: Frozen, key: str = "") -> None:
     value.save(file)
 
 
+def forget(kind: type[Frozen]) -> None:
+    for file in (home() / "remembered").glob(f"{kind.__name__.lower()}-*"):
+        file.unlink(missing_ok=True)
+
+
 def _file(kind: type[Frozen], key: str) -> Path:
     python = engine_python()
     # A folder's time changes whenever a package is installed into it or removed.
@@ -36,6 +43,7 @@ def _file(kind: type[Frozen], key: str) -> Path:
     packages = [*environment.glob("lib/python*/site-packages"), *environment.glob("Lib/site-*")]
     facts = (
         key,
+        version(DISTRIBUTION),
         platform.uname()[:5],
         python,
         [folder.stat().st_mtime_ns for folder in packages],

@@ -6,26 +6,33 @@ from pathlib import Path
 from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.jobs.training import Trial, TrialJob
-from napari_metal_trainer.supervisor.attempt import supervise
+from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.supervisor.machine.remembered import recall, remember
+from napari_metal_trainer.supervisor.watch import supervise
 from napari_metal_trainer.supervisor.watchdog import Limits
 
 
 def run_trial(
     job: TrialJob, log: Path, limits: Limits, on_event: Listener, stop: threading.Event
 ) -> Trial | Failure | None:
-    """None if it was stopped. A result is remembered for this machine, network and size."""
-    # Anisotropy only shapes the targets, and differs between any two data sets.
-    network = job.plan.network.model_dump_json(exclude={"anisotropy"})
-    recipe = network, job.plan.batch, job.plan.optimiser
-    key = repr((*recipe, job.attempt.model_dump_json(), job.cpu_layouts))
+    """None if it was stopped. A pass is remembered for this machine, network and size."""
+    recipes = map(_recipe, (job.plan, *job.larger))
+    key = repr((job.attempt, job.cpu_layouts, f"{job.longest_step:.1g}", *recipes))
     if known := recall(Trial, key):
         return known
     outcome = supervise(job, log, limits, on_event, stop)
     if outcome.result is None:
         return outcome.failure
-    remember(trial := Trial.model_validate(outcome.result), key)
+    if failure := trial_failure(trial := Trial.model_validate(outcome.result)):
+        return failure
+    remember(trial, key)
     return trial
+
+
+def _recipe(plan: Plan) -> object:
+    # Anisotropy only shapes the targets, and differs between any two data sets.
+    network = plan.network.model_dump_json(exclude={"anisotropy"})
+    return network, plan.patch, plan.batch, plan.micro_batch, plan.optimiser
 
 
 def trial_failure(trial: Trial) -> Failure | None:
@@ -38,7 +45,7 @@ def trial_failure(trial: Trial) -> Failure | None:
     if 2 * trial.on_gpu < trial.convolutions:
         return Failure(
             kind="unsupported",
-            message="The GPU is listed, but TensorFlow does not run the convolutions on it",
+            message="The GPU is listed, but the convolutions do not run on it",
             evidence=f"{trial.on_gpu} of {trial.convolutions} convolutions on the GPU",
         )
     return None

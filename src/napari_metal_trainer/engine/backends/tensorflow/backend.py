@@ -1,91 +1,79 @@
 """TensorFlow behind the engine's interface."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 import tensorflow as tf
 
 from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.model.layers import Layer
 from napari_metal_trainer.core.model.networks import Network
-from napari_metal_trainer.core.plan import Attempt
-from napari_metal_trainer.core.settings import Layout, OptimiserName
-from napari_metal_trainer.engine.backends.base import ConvolutionCount, Loss
+from napari_metal_trainer.core.plan import Attempt, Plan
+from napari_metal_trainer.engine.backends.base import ConvolutionCount, Loss, Tensor, by_layer
 from napari_metal_trainer.engine.backends.tensorflow import devices
-from napari_metal_trainer.engine.backends.tensorflow.keras_models import build_model
-from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
-from napari_metal_trainer.engine.backends.tensorflow.optimiser import Optimiser
-from napari_metal_trainer.engine.backends.tensorflow.streaming import Streamer
-from napari_metal_trainer.engine.backends.tensorflow.update_rules import orthogonalised
-from napari_metal_trainer.engine.backends.tensorflow.weights import initialise
+from napari_metal_trainer.engine.backends.tensorflow.folded import FoldedSlab
+from napari_metal_trainer.engine.backends.tensorflow.native import Native, NativeSlab
+from napari_metal_trainer.engine.backends.tensorflow.trainer import GraphTrainer
 
 
-@contextmanager
-def opened(attempt: Attempt, trains: Network | None) -> Iterator["TensorFlow"]:
-    lanes = devices.count_lanes(attempt, trains) if trains else 1
-    device = devices.configure(attempt, trains=trains is not None, lanes=lanes)
-    with tf.device(device):
-        yield TensorFlow(device, lanes)
+def opened(attempt: Attempt, trains: Network | None) -> "TensorFlow":
+    devices.configure(attempt, trains)
+    return TensorFlow()
 
 
 class TensorFlow:
-    def __init__(self, device: str = devices.CPU, lanes: int = 1) -> None:
-        self.device = device
-        self.lanes = lanes
+    def model(self, network: Network, weights: Sequence[Array], attempt: Attempt) -> "EagerModel":
+        return EagerModel(network, weights, attempt)
 
-    def build(self, network: Network, layout: Layout) -> "KerasModel":
-        return KerasModel(self, network, layout)
-
-    def on_cpu(self) -> Any:
-        return tf.device(devices.CPU)
+    def trainer(self, plan: Plan, loss: Loss, attempt: Attempt) -> GraphTrainer:
+        return GraphTrainer(plan, loss, attempt)
 
     def counting_convolutions(self) -> AbstractContextManager[ConvolutionCount]:
-        return devices.counting_convolutions(self.device)
+        return devices.counting_convolutions()
 
-    def orthogonalised(self, matrices: Array) -> Array:
-        return np.asarray(orthogonalised(tf.identity(matrices)))
-
-    @property
-    def reference_layout(self) -> Layout:
+    def reference(self, attempt: Attempt) -> Attempt:
         # Without oneDNN the native layout would need far more memory than a GPU's run itself.
-        return "folded" if self.device != devices.CPU and not devices.onednn_enabled() else "native"
+        lean = attempt.device.is_gpu and not devices.onednn_enabled()
+        return attempt.on_cpu("folded" if lean else "native")
 
 
-class KerasModel:
-    def __init__(self, backend: TensorFlow, network: Network, layout: Layout) -> None:
-        self._backend = backend
-        self.network = network
-        self.keras = build_model(network)
-        self.forward = Forward(self.keras, layout)
-        self._streamer = Streamer(self.keras, layout)
+class EagerModel:
+    def __init__(self, network: Network, weights: Sequence[Array], attempt: Attempt) -> None:
+        self.network, self.convolutions = network, ConvolutionCount()
+        self._device = devices.name_of(attempt.device)
+        self._ops = Native()
+        if network.ndim == 3:
+            self._ops = FoldedSlab() if attempt.layout == "folded" else NativeSlab()
+        op = "Conv3D" if isinstance(self._ops, NativeSlab) else "Conv2D"
+        self._has_kernel = attempt.device.is_gpu and devices.gpu_has_kernel(op)
+        arranged = (w.transpose(self._ops.kernel_axes) if w.ndim == 5 else w for w in weights)
+        self._weights = by_layer(network, list(map(self.upload, arranged)))
 
-    def get_weights(self) -> list[Array]:
-        return list(self.keras.get_weights())
+    def upload(self, planes: Array) -> Tensor:
+        with tf.device(self._device):
+            return tf.identity(planes)
 
-    def set_weights(self, weights: Sequence[Array]) -> None:
-        self.keras.set_weights(weights)
+    def download(self, planes: Tensor) -> Array:
+        return np.asarray(planes)
 
-    def load_weights(self, path: Path) -> None:
-        self.keras.load_weights(str(path))
+    def join(self, parts: Sequence[Tensor]) -> Tensor:
+        with tf.device(self._device):
+            return tf.concat(parts, 0) if len(parts) > 1 else parts[0] * 1
 
-    def save_weights(self, path: Path) -> None:
-        self.keras.save_weights(str(path))
+    def zeros(self, count: int, like: Tensor) -> Tensor:
+        with tf.device(self._device):
+            return tf.zeros([count, *like.shape[1:]])
 
-    def initialise(self, biases: dict[str, Array], rng: np.random.Generator) -> None:
-        initialise(self.keras, biases, rng)
+    def cut(self, planes: Tensor, start: int, stop: int) -> Tensor:
+        with tf.device(self._device):
+            return tf.slice(planes, [start, 0, 0, 0], [stop - start, -1, -1, -1])
 
-    def predict(self, image: Array) -> list[Array]:
-        return [output.numpy()[0] for output in self.forward(tf.constant(image[None]))]
-
-    def stream(self, slabs: Iterable[Array], depth: int, slab: int) -> Iterator[list[Array]]:
-        return self._streamer.run(slabs, depth, slab)
-
-    def count_convolutions(self, image: Array) -> ConvolutionCount:
-        with self._backend.counting_convolutions() as count:
-            tf.function(lambda x: self.forward(x), autograph=False)(tf.constant(image[None]))
-        return count
-
-    def optimiser(self, loss: Loss, name: OptimiserName, micro_batch: int) -> Optimiser:
-        return Optimiser(self.forward, loss, micro_batch, self._backend.lanes, name)
+    def apply(self, layer: Layer, inputs: Sequence[Tensor]) -> Tensor:
+        with tf.device(self._device):
+            y = self._ops.apply(layer, inputs, self._weights[layer.name])
+        if layer.kernel:
+            self.convolutions.total += 1
+            # TensorFlow quietly gives the CPU what the GPU has no kernel for.
+            self.convolutions.on_gpu += "GPU" in y.device and self._has_kernel
+        return y

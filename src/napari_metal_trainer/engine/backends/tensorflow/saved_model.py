@@ -1,36 +1,37 @@
 """A model as a plain module, which loads under any Keras."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.model.networks import Network
-from napari_metal_trainer.engine.backends.tensorflow.keras_models import build_model
+from napari_metal_trainer.engine.backends.base import Tensor, by_layer, run_layers
+from napari_metal_trainer.engine.backends.tensorflow.native import Native
 
 
-class SavedModel:
-    """StarDist's two outputs become one tensor."""
+class _AnySize(Native):
+    def upsample(self, x: Tensor, factors: Shape) -> Tensor:
+        for axis, times in enumerate(factors, 1):
+            x = tf.repeat(x, times, axis)
+        return x
 
-    tensorflow_version: str = tf.__version__
 
-    def __init__(self, network: Network, weights: Path) -> None:
-        model = build_model(network)
-        model.load_weights(str(weights))
+def save_model(folder: Path, network: Network, weights: Sequence[Array]) -> str:
+    """Several outputs become one tensor. Returns TensorFlow's version."""
+    module, ops, layers = tf.Module(), _AnySize(), network.layers()
+    module.weights = [tf.Variable(weight) for weight in weights]
+    own = by_layer(network, module.weights)
 
-        def serve(input: Any) -> dict[str, Any]:
-            return {"output": tf.concat(tf.nest.flatten(model(input, training=False)), axis=-1)}
+    def serve(input: Tensor) -> dict[str, Tensor]:
+        outputs = run_layers(layers, input, lambda layer, x: ops.apply(layer, x, own[layer.name]))
+        if network.gives_logits:
+            outputs[0] = tf.sigmoid(outputs[0])
+        return {"output": tf.concat(outputs, axis=-1)}
 
-        self._module = tf.Module()
-        self._module.weights = list(model.weights)
-        signature = [tf.TensorSpec(model.input_shape, tf.float32, name="input")]
-        self._module.serve = tf.function(serve, input_signature=signature, autograph=False)
-
-    def predict(self, image: Array) -> Array:
-        return np.asarray(self._module.serve(image[None])["output"][0])
-
-    def save(self, folder: Path) -> None:
-        signatures = {"serving_default": self._module.serve}
-        tf.saved_model.save(self._module, str(folder), signatures=signatures)
+    shape = (None, *[None] * network.ndim, network.channels)
+    signature = [tf.TensorSpec(shape, tf.float32, name="input")]
+    module.serve = tf.function(serve, input_signature=signature, autograph=False)
+    tf.saved_model.save(module, str(folder), signatures={"serving_default": module.serve})
+    return str(tf.__version__)

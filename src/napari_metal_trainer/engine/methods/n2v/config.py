@@ -1,4 +1,4 @@
-"""n2v's `config.json` for a network. Its own class for that would import TensorFlow."""
+"""n2v's `config.json` for a network."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""stardist's `config.json` for a network. Its own classes for that would import TensorFlow."""
+"""stardist's `config.json` for a network."""
 
 from typing import Any
 

@@ -1,34 +1,38 @@
 """Noise2Void's batches, loss and held-out results."""
 
+import json
 from collections.abc import Iterable, Sequence
 from math import prod
 from pathlib import Path
 
 import numpy as np
-from csbdeep.utils import save_json
 
-from napari_metal_trainer.core.arrays.boxes import box
+from napari_metal_trainer.core.arrays.boxes import slices
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.model.card import CONFIG_FILE
 from napari_metal_trainer.core.model.networks import N2VNetwork
 from napari_metal_trainer.core.model.normalisation import Standardised
 from napari_metal_trainer.core.plan import Plan
-from napari_metal_trainer.core.run.scores import HeldOutCrop, HeldOutResults, Scores
+from napari_metal_trainer.core.run.scores import Scores
+from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part
 from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
-from napari_metal_trainer.engine.methods.base import Crop, Role
+from napari_metal_trainer.engine.methods.base import BoxResult, HeldOutBox, Role
+from napari_metal_trainer.engine.methods.n2v.applier import without_padding
 from napari_metal_trainer.engine.methods.n2v.blind_spots import blind
 from napari_metal_trainer.engine.methods.n2v.config import n2v_config
 from napari_metal_trainer.engine.training.patches import StagedData, Window
 
 
-class N2V:
+class Teacher:
     closing_margin = 0.0  # nearly all of the loss is the noise itself, so a small share is much
 
-    def __init__(self, plan: Plan, network: N2VNetwork, data: StagedData) -> None:
-        assert plan.blind_spots is not None
+    lowest_probability = None
+
+    def __init__(self, plan: Plan, data: StagedData) -> None:
+        assert plan.blind_spots is not None and isinstance(plan.network, N2VNetwork)
         self._plan = plan
         self._spots = plan.blind_spots
-        self._network = network
+        self._network = plan.network
         self._data = data
         self._blocks = {"training": data.dataset.training, "held_out": data.dataset.held_out}
 
@@ -58,24 +62,25 @@ class N2V:
         )
         return maths.total(weights * maths.square(predicted - originals))
 
-    def interest(self, crop: Crop) -> float:
-        return float(self._data.image(crop.block)[box(crop.origin, crop.shape)].std())
+    def interest(self, box: HeldOutBox) -> float:
+        return float(self._data.image(box.block)[slices(box.origin, box.shape)].std())
 
-    def preview(self, crop: Crop, outputs: Sequence[Array]) -> Array:
-        return crop.block.scaling.undo(outputs[0][tuple(map(slice, crop.shape))])
+    def result(self, box: HeldOutBox, image: NetworkImage, parts: Iterable[Part]) -> BoxResult:
+        denoised = np.empty((*box.shape, self._network.channels), np.float32)
+        for where, values in without_padding(image, parts):
+            denoised[where] = box.block.scaling.undo(values)
+        return BoxResult(box, denoised)
 
-    def judge(
-        self, predictions: Iterable[tuple[Crop, Sequence[Array]]], review: Path
-    ) -> tuple[Scores, HeldOutResults]:
-        crops: list[HeldOutCrop] = []
-        for crop, outputs in predictions:
-            np.save(review / (name := f"{len(crops):03}.npy"), self.preview(crop, outputs))
-            crops.append(
-                HeldOutCrop(block=crop.index, origin=crop.origin, shape=crop.shape, result=name)
-            )
-        return Scores(), HeldOutResults(crops=tuple(crops))
+    def preview(self, result: BoxResult) -> Array:
+        return result.values
+
+    def score(self, results: Sequence[BoxResult], untrained: bool) -> Scores:
+        return Scores()
+
+    def got_worse(self, trained: Sequence[BoxResult], untrained: Iterable[BoxResult]) -> bool:
+        return False  # the loss says it all
 
     def write_configuration(self, model: Path, scores: Scores) -> None:
         scaling = self._data.dataset.normalisation
         assert isinstance(scaling, Standardised)
-        save_json(n2v_config(self._network, self._plan, scaling), model / CONFIG_FILE)
+        (model / CONFIG_FILE).write_text(json.dumps(n2v_config(self._network, self._plan, scaling)))

@@ -1,25 +1,26 @@
 """StarDist's batches and loss."""
 
+import json
 from collections.abc import Iterable, Sequence
 from math import prod
 from pathlib import Path
 
 import numpy as np
-from csbdeep.utils import save_json
 
-from napari_metal_trainer.core.arrays.boxes import box
+from napari_metal_trainer.core.arrays.boxes import crop_labels, slices
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.model.card import CONFIG_FILE, THRESHOLDS_FILE
 from napari_metal_trainer.core.model.networks import StarDistNetwork
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.dataset import UNLABELLED, Block
-from napari_metal_trainer.core.run.scores import HeldOutResults, Scores
+from napari_metal_trainer.core.run.scores import Scores, Thresholds
+from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part
 from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
-from napari_metal_trainer.engine.methods.base import Crop, Role
+from napari_metal_trainer.engine.methods.base import BoxResult, HeldOutBox, Role
 from napari_metal_trainer.engine.methods.stardist.appearance import varied
+from napari_metal_trainer.engine.methods.stardist.applier import find_outlines
 from napari_metal_trainer.engine.methods.stardist.config import stardist_config
-from napari_metal_trainer.engine.methods.stardist.judge import Judge
-from napari_metal_trainer.engine.methods.stardist.model import Geometry
+from napari_metal_trainer.engine.methods.stardist.judge import LOWEST_PROBABILITY, Judge
 from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
 from napari_metal_trainer.engine.training.patches import StagedData, Window
 
@@ -27,27 +28,32 @@ from napari_metal_trainer.engine.training.patches import StagedData, Window
 OBJECT_SHARE = 0.7
 DECOY_SHARE = 0.23
 DECOY_CANDIDATES = 64
+PREVIEW_PROBABILITY = 0.35
 # stardist's defaults
 RAY_WEIGHT = 0.2
 BACKGROUND_RAY_WEIGHT = 1e-4
 
 
-class StarDist:
+class Teacher:
     # Few objects are held out, so a check in mid-training can be lucky. Settled weights find more.
     closing_margin = 0.1
+    lowest_probability = LOWEST_PROBABILITY
 
-    def __init__(self, plan: Plan, network: StarDistNetwork, data: StagedData) -> None:
+    def __init__(self, plan: Plan, data: StagedData) -> None:
+        assert isinstance(plan.network, StarDistNetwork)
         self._plan = plan
-        self._network = network
+        self._network = network = plan.network
         self._data = data
-        geometry = Geometry(network)
-        self._targets = Targets(network, geometry, data)
-        self._judge = Judge(network, geometry, data)
+        self._targets = Targets(network, data)
         indexed = [LabelledBlock.index(block, data) for block in data.dataset.blocks]
         roles = ("training", "held_out")
         self._blocks = {role: [s for s in indexed if s.block.role == role] for role in roles}
         self._objects = {
             role: [(source, label) for source in sources for label in source.boxes]
+            for role, sources in self._blocks.items()
+        }
+        self._ends = {
+            role: np.cumsum([prod(source.block.shape) for source in sources])
             for role, sources in self._blocks.items()
         }
         *_, height, width = network.anisotropy or (1, 1)
@@ -86,13 +92,13 @@ class StarDist:
             source, label = objects[rng.integers(len(objects))]
             around = np.array([(side.start + side.stop) // 2 for side in source.boxes[label]])
         else:
-            sizes = np.array([prod(source.block.shape) for source in self._blocks[role]])
-            source = self._blocks[role][rng.choice(len(sizes), p=sizes / sizes.sum())]
+            ends = self._ends[role]
+            source = self._blocks[role][ends.searchsorted(rng.random() * ends[-1], "right")]
             if chance < OBJECT_SHARE + DECOY_SHARE:
                 around = self._decoy(source.block, rng)
         return source, Window.draw(
             rng,
-            source.block.shape,
+            self._data.shape(source.block),
             patch,
             may_transpose=self._may_transpose,
             may_flip_z=role == "training",
@@ -101,7 +107,7 @@ class StarDist:
 
     def _decoy(self, block: Block, rng: np.random.Generator) -> Array:
         """A bright place that is no object: debris and haze are where false objects arise."""
-        points = rng.integers(0, block.shape, (DECOY_CANDIDATES, len(block.shape)))
+        points = rng.integers(0, self._data.shape(block), (DECOY_CANDIDATES, len(block.shape)))
         places = tuple(points.T)
         brightness = self._data.image(block)[places].sum(axis=-1)
         brightness[self._data.labels(block)[places] != 0] = -np.inf
@@ -114,19 +120,39 @@ class StarDist:
         )
         predicted, rays = (maths.table(x, self._network.rays) for x in (outputs[1], targets[2]))
         entropy = maths.cross_entropy(centrality, logits)
-        ray_error = maths.row_sums(abs(predicted - rays))
+        ray_error = maths.sums(abs(predicted - rays), [1])
         return maths.total(known * entropy + ray_weights * ray_error)
 
-    def interest(self, crop: Crop) -> float:
-        return float((self._data.labels(crop.block)[box(crop.origin, crop.shape)] > 0).sum())
+    def interest(self, box: HeldOutBox) -> float:
+        return float((self._data.staged_labels(box.block)[slices(box.origin, box.shape)] > 0).sum())
 
-    def preview(self, crop: Crop, outputs: Sequence[Array]) -> Array:
-        return self._judge.preview(crop, outputs)
+    def result(self, box: HeldOutBox, image: NetworkImage, parts: Iterable[Part]) -> BoxResult:
+        found = find_outlines(self._network, image, parts, Thresholds(prob=LOWEST_PROBABILITY))
+        labels = found.draw(tuple(slice(0, n) for n in box.shape))
+        return BoxResult(box, labels, tuple(found.probabilities.tolist()))
 
-    def judge(
-        self, predictions: Iterable[tuple[Crop, Sequence[Array]]], review: Path
-    ) -> tuple[Scores, HeldOutResults]:
-        return self._judge.tune(predictions, review)
+    def preview(self, result: BoxResult) -> Array:
+        threshold = self._plan.start_threshold or PREVIEW_PROBABILITY
+        kept = sum(probability > threshold for probability in result.probabilities)
+        return np.where(result.values <= kept, result.values, 0)
+
+    def score(self, results: Sequence[BoxResult], untrained: bool) -> Scores:
+        judge = self._judge(results)
+        return judge.scores(self._threshold(judge, untrained))
+
+    def got_worse(self, trained: Sequence[BoxResult], untrained: Iterable[BoxResult]) -> bool:
+        now, then = self._judge(trained), self._judge(untrained)
+        quality, error = now.quality(self._threshold(now, False))
+        return then.quality(self._threshold(then, True))[0] > quality + error / 2
+
+    def _threshold(self, judge: Judge, untrained: bool) -> float:
+        return judge.threshold(self._plan.start_threshold or Thresholds().prob)
+
+    def _judge(self, results: Iterable[BoxResult]) -> Judge:
+        def truth(box: HeldOutBox) -> Array:
+            return crop_labels(self._data.staged_labels(box.block), box.origin, box.shape)
+
+        return Judge([(truth(r.box), r.values, r.probabilities) for r in results])
 
     def write_configuration(self, model: Path, scores: Scores) -> None:
         training = {
@@ -134,6 +160,6 @@ class StarDist:
             "train_batch_size": self._plan.batch,
             "train_learning_rate": self._plan.learning_rate,
         }
-        save_json(stardist_config(self._network) | training, model / CONFIG_FILE)
+        (model / CONFIG_FILE).write_text(json.dumps(stardist_config(self._network) | training))
         assert scores.thresholds is not None
         scores.thresholds.save(model / THRESHOLDS_FILE)

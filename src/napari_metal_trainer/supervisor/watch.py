@@ -8,7 +8,17 @@ from typing import Any
 
 import psutil
 
-from napari_metal_trainer.core.events import Checkpoint, Crash, Event, Listener, Result, Step, Usage
+from napari_metal_trainer.core.events import (
+    Checkpoint,
+    Crash,
+    Event,
+    Listener,
+    Notice,
+    Progress,
+    Result,
+    Step,
+    Usage,
+)
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.jobs.training import PAUSE_FILE, STOP_FILE, Job
 from napari_metal_trainer.supervisor.diagnosis import diagnose, printed_error
@@ -20,6 +30,10 @@ TICK_SECONDS = 0.25
 USAGE_SECONDS = 2.0
 STOP_GRACE_SECONDS = 3.0
 LONG_STOP_GRACE_SECONDS = 10.0  # where a kill would cost more: the only model, or a validation
+SLOW_START = (
+    "The engine is still starting. The first time, the system checks its libraries, which can "
+    "take a few minutes. This does not count against your time."
+)
 REASON_SECONDS = 0.2  # Metal prints an error's reason a few lines after the error
 
 
@@ -34,7 +48,7 @@ class Outcome:
 
 def supervise(
     job: Job,
-    log: Path,
+    log: Path | None,
     limits: Limits,
     on_event: Listener,
     stop: threading.Event | None = None,
@@ -65,7 +79,7 @@ class _Watch:
         self._crash: Crash | None = None
         self._leak: Failure | None = None
         self._stopped_at: float | None = None
-        self._has_stepped = self._has_checkpoint = False
+        self._has_stepped = self._has_checkpoint = self._explained_wait = False
         self._last: Reading | None = None
         self._reported: Reading | None = None
 
@@ -89,7 +103,10 @@ class _Watch:
     def _handle(self, event: Event) -> Outcome | None:
         self._watchdog.observe(event)
         # Nothing that the engine wrote after a GPU error may be kept.
-        if isinstance(event, Checkpoint | Result) and (failure := self._printed_error()):
+        answered = isinstance(event, Progress) and event.done == event.total
+        if (answered or isinstance(event, Checkpoint | Result)) and (
+            failure := self._printed_error()
+        ):
             return Outcome(failure=failure)
         if isinstance(event, Result):
             return Outcome(result=event.value, failure=self._leak)
@@ -129,6 +146,9 @@ class _Watch:
         busy = others > self._attempt.threads / 2
         self._last = reading = Reading(now, cpu_seconds, memory, resources.free_memory(), busy)
         self._report(reading)
+        if self._watchdog.is_loading_slowly and not self._explained_wait:
+            self._explained_wait = True
+            self._on_event(Notice(message=SLOW_START))
         failure = self._watchdog.check(reading)
         if failure is None or failure.kind != "leak":
             return failure

@@ -1,0 +1,1 @@
+"""StarDist's post-processing: from a network's outputs to labels."""

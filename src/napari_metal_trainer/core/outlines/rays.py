@@ -1,0 +1,59 @@
+"""The directions of StarDist's rays, and the polygons or polyhedra that their tips span."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.model.networks import StarDistNetwork
+
+
+class Rays(NamedTuple):
+    """All in three dimensions: a 2D image is a stack of one plane."""
+
+    directions: Array
+    """(rays, 3): a step of length 1 along each ray, in the image's voxels."""
+    corners: Array
+    """(faces, 3): the rays that span a face. An edge of a polygon repeats its last."""
+    neighbours: Array
+    """(faces, 3): the face that lies opposite each corner."""
+    to_corners: Array
+    """(faces, 3, 3): turns a point into a sum of steps along the corners' rays."""
+    cones: Array
+    """(faces,): the volume between the centre and a face, if its rays have the length 1."""
+    ndim: int
+
+
+def rays_of(network: StarDistNetwork, zoom: Array | float = 1.0) -> Rays:
+    """For an image that the network sees enlarged by `zoom`."""
+    ndim, on_sphere = network.ndim, _on_sphere(network.ndim, network.rays)
+    directions = on_sphere / np.array(network.anisotropy or 1 if ndim == 3 else 1)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True) * zoom
+    hull, lack = ConvexHull(on_sphere), 3 - ndim
+    spans = directions[hull.simplices]
+    to_corners = np.linalg.pinv(spans).swapaxes(1, 2)
+    return Rays(
+        directions=in_3d(directions),
+        corners=np.pad(hull.simplices, [(0, 0), (0, lack)], "edge").astype(np.int64),
+        neighbours=np.pad(hull.neighbors, [(0, 0), (0, lack)]).astype(np.int64),
+        to_corners=np.pad(in_3d(to_corners), [(0, 0), (0, lack), (0, 0)]),
+        cones=(np.abs(np.linalg.det(spans)) / (6 if ndim == 3 else 2)).astype(np.float32),
+        ndim=ndim,
+    )
+
+
+def in_3d(points: Array) -> Array:
+    """With a Z of 0 if they have none."""
+    padding = [*[(0, 0)] * (points.ndim - 1), (3 - points.shape[-1], 0)]
+    return np.ascontiguousarray(np.pad(points, padding), np.float32)
+
+
+def _on_sphere(ndim: int, count: int) -> Array:
+    """In stardist's order: around a circle, or along a golden spiral from pole to pole."""
+    if ndim == 2:
+        angles = 2 * np.pi * np.arange(count) / count
+        return np.stack([np.sin(angles), np.cos(angles)], axis=1)
+    angles, z = (3 - np.sqrt(5)) * np.pi * np.arange(count), np.linspace(-1, 1, count)
+    radii = np.sqrt(1 - z**2)
+    return np.stack([z, radii * np.sin(angles), radii * np.cos(angles)], axis=1)

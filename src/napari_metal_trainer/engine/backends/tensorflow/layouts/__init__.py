@@ -1,1 +1,0 @@
-"""Ways to run a Keras model's layers and weights."""

@@ -1,0 +1,1 @@
+"""A TensorFlow plugin for Linux with the kernels of Apple's Metal plugin. See README.md."""
