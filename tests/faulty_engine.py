@@ -76,9 +76,9 @@ def install(fault, job):
 
 def spoil_prediction(fault, job):
     from napari_metal_trainer.engine.backends.tensorflow.folded import Folded
-    from napari_metal_trainer.engine.methods.n2v.applier import Applier
+    from napari_metal_trainer.engine.methods.n2v.applier import N2VApplier
 
-    def apply(self, tiler, task, files, report, original=Applier.apply):
+    def apply(self, tiler, task, files, report, original=N2VApplier.apply):
         if fault == "tiles" and files.number:
             print(TEXTURE)
             os.abort()
@@ -88,7 +88,7 @@ def spoil_prediction(fault, job):
             np.save(files.result, 0 * np.load(files.result))
         return answer
 
-    Applier.apply = apply
+    N2VApplier.apply = apply
     if fault == "tiles" and job["tile_share"] < 1:
         Folded._pool_planes = lambda *args, original=Folded._pool_planes: _wrong_on_gpu(
             original(*args)

@@ -35,7 +35,7 @@ def n2v(ndim, **changes):
 
 
 NETWORKS = {
-    "stardist3d": (stardist(grid=(1, 2, 2), channels=2), (4, 8, 24)),
+    "stardist3d": (stardist(grid=(1, 2, 2), channels=2), (4, 16, 8)),
     "stardist3d_norm": (stardist(grid=(2, 4, 4), depth=1, batch_norm=True), (12, 8, 16)),
     "stardist3d_flat": (stardist(pool=(1, 2, 2), kernel=(1, 3, 3), features=0), (3, 8, 12)),
     "resnet": (resnet(grid=(2, 2, 2)), (6, 10, 14)),

@@ -7,22 +7,20 @@ from hypothesis.extra.numpy import arrays
 from run_copies import held_out_block
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api.correct import Proposal
+from napari_metal_trainer.api import correct
 from napari_metal_trainer.core.arrays.matching import Overlaps
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.data.geometry import Box
-from napari_metal_trainer.labelling.corrections import additions, finished_regions
-from napari_metal_trainer.labelling.labelled_image import open_labelled
+from napari_metal_trainer.labelling.corrections import additions
 
 IMAGES = arrays(np.int32, (6, 7), elements=st.integers(0, 4))
 REGION = nmt.Region(start=(0, 0, 0), stop=(8, 20, 20), time=1)
 
 
-@given(IMAGES, IMAGES, arrays(bool, (6, 7)), st.slices(6), st.slices(7))
-def test_only_empty_voxels_change_and_each_nucleus_gets_one_new_id(labels, predicted, erased, y, x):
-    added = additions(labels, predicted, (y, x), 5, erased)
-    assert not added[(labels != 0) | erased | (predicted == 0)].any()
+@given(IMAGES, IMAGES, st.slices(6), st.slices(7))
+def test_only_empty_voxels_change_and_each_nucleus_gets_one_new_id(labels, predicted, y, x):
+    added = additions(labels, predicted, (y, x), 5)
+    assert not added[(labels != 0) | (predicted == 0)].any()
     assert set(added[added > 0]) == set(added[y, x][added[y, x] > 0]) <= set(range(5, 9))
     pairs = set(zip(added[added > 0], predicted[added > 0], strict=True))
     assert len(pairs) == len(dict(pairs)) == len({old for _, old in pairs})
@@ -54,38 +52,30 @@ def test_the_model_labels_a_box_and_warns_of_held_out_data(run, nuclei, tmp_path
     assert np.isin(inside[1::2], Overlaps(truth, new).match().found).mean() > 0.6
 
 
-def proposal_for(run, labels):
-    image = nmt.Source(np.zeros((2, 10, 30, 40)), "TZYX")
-    dataset = RunFolder(run.path).read_dataset()
-    target = open_labelled(image, labels, REGION, run.record.settings, dataset)
-    window, predictions = Box((2, 6, 8), (6, 12, 16)), np.zeros((4, 6, 8), np.int32)
-    predictions[1, 2, 3], predictions[2, 4, 5] = 1, 2
-    return Proposal(target, window, window, predictions, 255, [], None)
+def corrected(run, labels, monkeypatch):
+    def predict(run, sample, window, *_):
+        found = np.zeros(sample.shape, np.int32)
+        found[3, 8, 11], found[4, 10, 13] = 1, 2
+        return found[window.slices]
+
+    monkeypatch.setattr(correct, "_predict", predict)
+    return run.correct(
+        nmt.Source(np.zeros((2, 10, 30, 40)), "TZYX"), labels, REGION, on_event=ignore
+    )
 
 
-def test_edits_land_at_the_time_point_and_offset_of_the_labels(run):
+def test_edits_land_at_the_time_point_and_offset_of_the_labels(run, monkeypatch):
     labels = np.zeros((2, 8, 20, 30), np.uint16)
-    proposal = proposal_for(run, nmt.Source(labels, "TZYX", offset=(1, 2, 3)))
-    edit = proposal.edit()
-    assert np.transpose(edit.indices).tolist() == [[1, 2, 6, 8], [1, 3, 8, 10]]
-    assert edit.ids.tolist() == [256, 257] and not edit.in_held_out
-    erased = np.transpose([[1, 2, 6, 8], [0, 3, 8, 10]])  # the second is at another time point
-    assert np.transpose(proposal.edit(tuple(erased)).indices).tolist() == [[1, 3, 8, 10]]
+    labels[0, 0, 0, 0] = 255
+    result = corrected(run, nmt.Source(labels, "TZYX", offset=(1, 2, 3)), monkeypatch)
+    assert (result[1, 2, 6, 8], result[1, 3, 8, 10], np.count_nonzero(result)) == (256, 257, 3)
 
 
-def test_a_box_at_a_new_time_point_keeps_the_labelled_ones(run):
-    dataset = RunFolder(run.path).read_dataset()
-    (info,) = dataset.samples
-    dataset = dataset.replace(samples=[info.replace(time=0)])
-    whole = nmt.Region(start=(0, 0, 0), stop=info.shape, time=0)
-    assert finished_regions([], dataset, 0, "a", [REGION]) == [whole, REGION]
-    assert finished_regions([], dataset, 0, "a", [REGION.replace(time=0)]) == []
-    assert finished_regions([whole, whole.replace(image=1)], dataset, 0, "a", []) == [whole]
-
-
-def test_ids_never_wrap_around(run):
+def test_ids_never_wrap_around(run, monkeypatch):
+    labels = np.zeros((2, 10, 30, 40), np.uint8)
+    labels[0, 0, 0, 0] = 255
     with pytest.raises(nmt.InputError, match="uint8"):
-        proposal_for(run, np.zeros((2, 10, 30, 40), np.uint8)).edit()
+        corrected(run, labels, monkeypatch)
 
 
 def test_what_cannot_be_corrected_is_refused_before_the_engine_starts(run, denoiser, nuclei):

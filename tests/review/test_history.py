@@ -4,8 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from run_copies import copy_of
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api.history import remember_run
-from napari_metal_trainer.api.run import known_runs
+from napari_metal_trainer.api.history import list_runs, remember_run
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.supervisor.home import home
 
@@ -17,7 +16,7 @@ def test_concurrent_writers_lose_nothing_and_the_newest_comes_first(n2v_run, tmp
     ]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(remember_run, [run.path for run in runs] * 10))
-    assert [run.path.name for run in known_runs()] == ["é 4", "é 3", "é 2", "é 1"]
+    assert [run.path.name for run in list_runs()] == ["é 4", "é 3", "é 2", "é 1"]
 
 
 def test_a_run_that_is_away_or_damaged_is_left_out_until_it_is_back(run, denoiser, tmp_path):
@@ -26,16 +25,16 @@ def test_a_run_that_is_away_or_damaged_is_left_out_until_it_is_back(run, denoise
     (home() / "history" / "0bad").write_bytes(b"\0\xff")
     (denoiser.path / "run.json").write_text("{")
     shutil.move(run.path, tmp_path / "unplugged")
-    assert known_runs() == []
+    assert list_runs() == []
     shutil.move(tmp_path / "unplugged", run.path)
-    assert [known.path for known in known_runs()] == [run.path.resolve()]
+    assert [known.path for known in list_runs()] == [run.path.resolve()]
 
 
 def test_preparing_and_resuming_remember_a_run(denoiser, noisy_stack, tmp_path):
     source, out = nmt.Source(noisy_stack[0], "ZYX"), tmp_path / "new"
     prepared = nmt.train(nmt.N2VSettings(), source, out=out, prepare_only=True, on_event=ignore)
     nmt.resume(denoiser, on_event=ignore)
-    assert {run.path.name: run.status for run in known_runs()} == {
+    assert {run.path.name: run.status for run in list_runs()} == {
         "new": "prepared",
         "denoiser": "finished",
     }

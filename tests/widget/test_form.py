@@ -24,7 +24,7 @@ from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.data.io.layer_sources import world_matrix
 from napari_metal_trainer.data.simulated import simulated_nuclei
 from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
-from napari_metal_trainer.widget.ui.fields import FIELDS
+from napari_metal_trainer.widget.train.form.advanced import FIELDS
 
 PLACE = {"scale": (2.0, 0.5, 0.5), "translate": (7.0, -30.0, 12.5)}
 
@@ -307,3 +307,22 @@ def test_launch_refuses_what_it_cannot_show(user, flat):
     ):
         with pytest.raises(nmt.InputError, match=cause):
             nmt.launch(user.viewer, **data)
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "tab"),
+    [
+        ("ui.engine", "measure_hardware", "Train"),
+        ("ui.engine", "engine_ready", "Train"),
+        ("train.tab", "list_runs", "Train"),
+        ("apply.choosers", "list_runs", "Apply"),
+    ],
+)
+def test_a_background_tasks_failure_is_shown(module, function, tab, open_dock, flat, monkeypatch):
+    def fail(**_):
+        raise nmt.InputError("The drive has gone.")
+
+    monkeypatch.setattr(f"napari_metal_trainer.widget.{module}.{function}", fail)
+    user = open_dock(images=flat[0], labels=flat[1])
+    labels = user.dock.show_tab(tab).findChildren
+    user.wait(lambda: any(x.isVisible() and "has gone" in x.text() for x in labels(QLabel)))

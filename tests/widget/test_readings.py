@@ -7,7 +7,7 @@ from napari_metal_trainer.core.events import Placement, Started, Step, Usage, Va
 from napari_metal_trainer.core.hardware import CPU, Device
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.results.curves import MOST_POINTS, Curves
-from napari_metal_trainer.widget.train.device_load import Load
+from napari_metal_trainer.widget.train.run.device_load import Load
 
 GPU = Device(kind="metal", name="Apple M2 GPU")
 

@@ -11,6 +11,7 @@ from run_copies import copy_of
 
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.supervisor.journal import holding
+from napari_metal_trainer.widget.viewer.selection import LayerPair, Selection
 
 
 def review(user, run):
@@ -51,11 +52,6 @@ def test_a_run_without_layers_is_tuned_visited_and_shared(user, run, tmp_path, m
     assert len(seen - {0, None}) == 3
     assert user.viewer.dims.range[0].step == 1.5
 
-    assert "open an image" in tab.corrector.message.text()
-    user.viewer.add_image(np.ones((8, 40, 40)), name="another")
-    user.wait(lambda: "label a new box" in tab.corrector.message.text())
-    user.click("Add box")
-    assert [layer.name for layer in user.viewer.layers] == ["another", "another to correct"]
     user.viewer.layers.clear()
     user.click("Reset")
     user.wait(tab.apply.isEnabled)
@@ -101,7 +97,7 @@ def test_trouble_with_a_run_is_said_in_the_tab(user, run, tmp_path):
 def test_before_after_and_residual_keep_matched_contrast(user, n2v_run, noisy_stack, tmp_path):
     image = user.viewer.add_image(noisy_stack[0], scale=(2, 1, 1), translate=(4, 50, -9))
     run = copy_of(n2v_run, tmp_path / "run")
-    user.dock.state.remember_layers(run.path, [image], [])
+    user.dock.state.remember_selection(run.path, Selection((LayerPair((image,)),)))
     panel = review(user, run).denoising
     user.click("Residual")
     before, after, residual = panel.layers.values()

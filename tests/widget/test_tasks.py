@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QWidget
 from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.events import Phase, Progress, Step
 from napari_metal_trainer.widget.ui.controls import ProgressRow, column
-from napari_metal_trainer.widget.ui.layout import Selector
+from napari_metal_trainer.widget.ui.forms import Selector
 from napari_metal_trainer.widget.ui.tasks import LOG_FILE, Task, coalesced
 
 

@@ -12,6 +12,7 @@ from napari.utils.notifications import notification_manager
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import Checkpoint, Notice
 from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.widget.ui.preferences import preferences
 from napari_metal_trainer.widget.ui.tasks import stop_everything
 
 PLACE = {"scale": (2.0, 0.5, 0.5), "translate": (7.0, -30.0, 12.5)}
@@ -64,7 +65,7 @@ def test_segmenting_survives_a_killed_engine_and_stop_keeps_a_model(user, nuclei
     assert (run.status, run.has_model, run.path.parent) == ("stopped", True, tmp_path / "runs")
     assert user.page.outcome.message.text().startswith("Stopped")
     assert user.buttons("Resume") and user.buttons("Review")
-    assert user.dock.state.layers_of(run) == ([image], [labels])
+    assert user.dock.state.selection_of(run).layers == [image, labels]
     assert len(user.page.plot.training.xData) > 1 and len(user.page.plot.held_out.xData)
     (preview,) = user.page.preview.layers
     assert np.allclose(
@@ -80,7 +81,7 @@ def test_segmenting_survives_a_killed_engine_and_stop_keeps_a_model(user, nuclei
     assert user.dock.last_run.status == "finished"
     assert len(user.viewer.layers) == 3
     user.viewer.layers.remove(labels)
-    assert user.dock.state.layers_of(run) is None
+    assert user.dock.state.selection_of(run) is None
 
 
 def test_denoising_after_an_error_finishes_with_a_preview_over_its_source(
@@ -130,7 +131,7 @@ def test_closing_mid_run_leaves_no_process_and_the_next_dock_resumes(open_dock, 
 
     user = open_dock()
     user.wait(lambda: user.buttons("Resume"))
-    run = user.form.earlier.unfinished
+    run = nmt.Run(preferences().unfinished)
     steps = run.record.step
     assert (run.status, run.has_model) == ("stopped", True)
     user.click("Resume")
@@ -148,7 +149,7 @@ def test_a_failed_run_is_shown_as_failed(user, noisy_stack, tmp_path):
     settings = nmt.N2VSettings(steps=5, filters=4, device="cpu")
     run = nmt.train(settings, noisy_stack[0][16], out=tmp_path / "run", prepare_only=True)
     for staged in RunFolder(run.path).data.glob("*.npy"):
-        staged.unlink()
+        staged.write_bytes(b"")
     user.tab.resume(run)
     user.tab.task.reported.emit(Notice(message="Little time is left.", offer_minutes=7))
     user.click("Add 7 min")

@@ -3,18 +3,15 @@
 import os
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from napari_metal_trainer.api.correct import correct
 from napari_metal_trainer.api.export import export
-from napari_metal_trainer.api.history import known_folders
 from napari_metal_trainer.api.notebook.summary import run_html
 from napari_metal_trainer.api.predict import predict_image
 from napari_metal_trainer.api.review import report, review
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Event, Listener
 from napari_metal_trainer.core.jobs.predict import ApplyOptions
 from napari_metal_trainer.core.run.folder import RunFolder
@@ -138,12 +135,3 @@ class Run:
         `name`, `authors` and `license`, an SPDX identifier, describe a package.
         """
         return export(self._folder, out, name, authors, license, on_event, stop)
-
-
-def known_runs() -> list[Run]:
-    """The user's runs that can be read just now, the newest first."""
-    runs = []
-    for folder in known_folders():
-        with suppress(OSError, InputError):
-            runs.append(Run(folder.path))
-    return runs

@@ -37,8 +37,10 @@ class Applied:
 
     def __str__(self) -> str:
         parts = [f"{count_text(len(self.written), 'result')} written"]
-        parts += [f"{len(self.skipped):,} finished earlier"] * bool(self.skipped)
-        parts += [f"{count_text(len(self.failed), 'file')} failed"] * bool(self.failed)
+        if self.skipped:
+            parts.append(f"{len(self.skipped):,} finished earlier")
+        if self.failed:
+            parts.append(f"{count_text(len(self.failed), 'file')} failed")
         return ", ".join(parts) + "."
 
 
@@ -56,7 +58,7 @@ def apply_to_files(
     with closing(Predictor(model, options, scratch, on_event, stop)) as predictor:
         for number, target in enumerate(targets):
             predictor.check_stop()
-            name = target.path.name + f" ({number + 1} of {len(targets)})" * (len(targets) > 1)
+            name = target.path.name + (f" ({number + 1} of {len(targets)})" if targets[1:] else "")
             report = reporter(on_event, name, number, len(targets))
             try:
                 note = target.note(recipe)

@@ -52,12 +52,13 @@ class ReadOptions(Frozen):
     """How to read images where their metadata is missing or wrong."""
 
     axes: str | None = setting(
-        None, "Axes", "The images' axes, such as ZYX, where they do not say.", flag="--axes AXES")
+        None, "Axes", "The images' axes, such as ZYX, where they do not say.",
+        unset="as the image says", flag="--axes AXES")
     channels: Channels | None = setting(
         None, "Channels", "The channels to use, counted from 0.", flag="--channel N")
     voxel_size_um: Spacing | None = setting(
         None, "Voxel size", "In µm along Z, Y, X, where the images do not say.",
-        per_axis=True, flag="--voxel-size Z,Y,X")
+        per_axis=True, unset="as the image says", flag="--voxel-size Z,Y,X")
     files_are_planes: bool = setting(
         False, "Files are planes", "A folder's files are the planes of one stack.",
         flag="--files-are-planes")

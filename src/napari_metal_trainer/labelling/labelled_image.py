@@ -43,15 +43,6 @@ class LabelledImage:
         corner = zip(self.overlay.labels.axes, self._corner(box), strict=True)
         return tuple(along.get(axis, np.zeros_like(voxels[0])) + start for axis, start in corner)
 
-    def mask(self, indices: tuple[Array, ...], box: Box) -> Array:
-        """The reverse: the box, true at those of the indices that lie in it."""
-        axes, sizes = self.overlay.labels.axes, dict(zip(self._spatial, box.shape, strict=True))
-        moved = np.transpose(indices) - self._corner(box)
-        moved = moved[((moved >= 0) & (moved < [sizes.get(axis, 1) for axis in axes])).all(axis=1)]
-        mask = np.zeros(box.shape, bool)
-        mask[tuple(moved[:, axes.index(axis)] for axis in self._spatial)] = True
-        return mask
-
     @property
     def _spatial(self) -> str:
         return "ZYX"[-self.sample.ndim :]

@@ -23,7 +23,7 @@ def plan_tiling(cost: TileCost, hardware: Hardware, limit_gb: float | None) -> T
     if limit_gb is not None:
         rooms.append(limit_gb * GB - HOST_BYTES - cost.fixed_bytes)
     if cost.device.is_gpu and cost.device.index in hardware.gpu_memory:
-        shared = cost.fixed_bytes * (cost.device.kind == "metal")
+        shared = cost.fixed_bytes if cost.device.kind == "metal" else 0
         rooms.append(SHARE_OF_FREE * hardware.gpu_memory[cost.device.index] - shared)
     areas = [min(rooms) / cost.bytes_per_pixel, (HALOS_PER_SIDE * max(*halo, 32)) ** 2]
     if cost.device.is_gpu:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 
@@ -97,14 +97,6 @@ class HeldOut:
             and (self.dataset.samples[block.sample].time or 0) == (sample.info.time or 0)
             and self._shows(block, sample.read(_glance_at(block.origin, block.shape)))
         ]
-
-    def source_of(self, sample: Sample) -> int | None:
-        """Which of the run's images this is, though the run may have used other time points."""
-        for time in {self.dataset.samples[block.sample].time or 0 for block in self.dataset.blocks}:
-            then = replace(sample, info=sample.info.replace(time=time))
-            if time < sample.stack.size("T") and (blocks := self.blocks_of(then)):
-                return self.dataset.samples[blocks[0].sample].source
-        return None
 
     def _shows(self, block: Block, voxels: Array) -> bool:
         """Whether `voxels`, read at `_glance_at` the block, are this block's."""

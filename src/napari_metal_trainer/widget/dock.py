@@ -1,6 +1,7 @@
 """The dock: Train, Review and Apply."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -45,8 +46,9 @@ class TrainerDock(QWidget):
         self.viewer.events.theme.connect(self._follow_theme)
         self.tabs.currentChanged.connect(self._build_current)
         self.state.retrain_requested.connect(self._show_train)
-        self.state.review_requested.connect(self._show_review)
-        self.state.apply_requested.connect(self._show_apply)
+        self.state.resume_requested.connect(self._show_train)
+        self.state.review_requested.connect(partial(self._show_run_in, "Review"))
+        self.state.apply_requested.connect(partial(self._show_run_in, "Apply"))
         self._build_current()
 
     @property
@@ -85,16 +87,9 @@ class TrainerDock(QWidget):
     def _show_train(self) -> None:
         self.show_tab("Train")
 
-    def _show_review(self, run: Run) -> None:
-        if run is not self.state.current_run:
-            self.state.set_run(run)
-        self.show_tab("Review")
-
-    def _show_apply(self, run: Run) -> None:
-        is_new = "Apply" not in self._built
-        self.show_tab("Apply")
-        if is_new:  # it was not there to hear the request
-            self.state.apply_requested.emit(run)
+    def _show_run_in(self, name: str, run: Run) -> None:
+        self.state.set_run(run)
+        self.show_tab(name)
 
     def _follow_theme(self) -> None:
         self.setStyleSheet(style_sheet(colours(self.viewer.theme)))

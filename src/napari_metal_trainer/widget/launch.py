@@ -8,11 +8,11 @@ from typing import Any
 import napari
 from qtpy.QtCore import Qt
 
+from napari_metal_trainer.api.machine import engine_ready
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.data.io.sources import is_layer
-from napari_metal_trainer.supervisor.install.environment import engine_ready
 from napari_metal_trainer.widget.dock import SIZE, TrainerDock
-from napari_metal_trainer.widget.viewer.selection import Pair, Selection
+from napari_metal_trainer.widget.viewer.selection import LayerPair, Selection
 
 PLUGIN, WIDGET = "napari-metal-trainer", "Segment or denoise"
 
@@ -70,7 +70,7 @@ def _choose(dock: TrainerDock, images: Any, labels: Any) -> None:
         for image, mask in zip_longest(images, given):
             layer = _layer(dock.viewer, image, "image")
             mask = None if mask is None else _layer(dock.viewer, mask, "labels")
-            pairs.append(Pair((layer,), mask))
+            pairs.append(LayerPair((layer,), mask))
         form.picker.choose(Selection(tuple(pairs)))
     if labels is not None:
         form.draft.set_method("stardist")

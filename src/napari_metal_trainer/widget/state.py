@@ -1,13 +1,12 @@
-"""What the three tabs share."""
+"""What the tabs share. They ask for things here, and never of each other."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from weakref import ref
 
 from qtpy.QtCore import QObject, Signal
 
 from napari_metal_trainer.api.run import Run
+from napari_metal_trainer.widget.viewer.selection import Selection
 
 
 class DockState(QObject):
@@ -15,6 +14,8 @@ class DockState(QObject):
     """A run has ended or was picked; it is `current_run` now."""
     retrain_requested = Signal(object)
     """Show the Train tab and train on the present layers, starting from this run."""
+    resume_requested = Signal(object)
+    """Show the Train tab and go on with this run."""
     apply_requested = Signal(object)
     """Show the Apply tab with this run chosen."""
     review_requested = Signal(object)
@@ -27,25 +28,25 @@ class DockState(QObject):
         # napari hands plugins a proxy, through which a layer is never identical to itself.
         self.viewer = getattr(viewer, "__wrapped__", viewer)
         self.current_run: Run | None = None
-        self._layers: dict[Path, tuple[list[ref[Any]], list[ref[Any]]]] = {}
+        self.is_training = False
+        self._selections: dict[Path, Selection] = {}
+        self.viewer.layers.events.removed.connect(self._let_go)
 
     def set_run(self, run: Run) -> None:
         self.current_run = run
         self.run_changed.emit(run)
 
-    def remember_layers(self, run: Path, images: Sequence[Any], labels: Sequence[Any]) -> None:
-        self._layers[run] = [ref(layer) for layer in images], [ref(layer) for layer in labels]
+    def set_training(self, is_training: bool) -> None:
+        self.is_training = is_training
 
-    def layers_of(self, run: Run) -> tuple[list[Any], list[Any]] | None:
-        """The image and labels layers that `run` learnt from, by `SampleInfo.source`.
+    def remember_selection(self, run: Path, selection: Selection) -> None:
+        if selection.images:
+            self._selections[run] = selection
 
-        None unless all are still in the viewer. Of an image whose channels are split over
-        several layers it has the first. For denoising there are no labels.
-        """
-        if run.path not in self._layers:
-            return None
-        images, labels = ([layer() for layer in group] for group in self._layers[run.path])
-        present = all(
-            any(layer is open_one for open_one in self.viewer.layers) for layer in images + labels
-        )
-        return (images, labels) if present else None
+    def selection_of(self, run: Run) -> Selection | None:
+        """What the run learnt from in this dock, while all its layers are open."""
+        return self._selections.get(run.path)
+
+    def _let_go(self, event: Any) -> None:
+        kept = self._selections.items()
+        self._selections = {run: each for run, each in kept if event.value not in each.layers}

@@ -74,7 +74,7 @@ class Tiling(Frozen):
 def _spans(length: int, size: int, halo: int) -> list[Span]:
     spans, start = [], 0
     while start + size < length:
-        kept = range(start + halo * bool(start), start + size - halo)
+        kept = range(start + halo if start else 0, start + size - halo)
         spans.append(Span(range(start, start + size), kept))
         start += size - 2 * halo
-    return [*spans, Span(range(start, length), range(start + halo * bool(start), length))]
+    return [*spans, Span(range(start, length), range(start + halo if start else 0, length))]

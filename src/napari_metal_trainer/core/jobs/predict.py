@@ -29,6 +29,7 @@ class ApplyOptions(MachineOptions, ReadOptions):
         None,
         "Threshold",
         "StarDist: a probability threshold in place of the model's. A lower one finds more.",
+        unset="the model's own",
         flag="--threshold P",
     )
 

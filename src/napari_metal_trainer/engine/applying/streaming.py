@@ -10,13 +10,13 @@ from itertools import chain, repeat
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.model.layers import Layer, outputs_of, same_padding
-from napari_metal_trainer.engine.backends.base import Model, Tensor
+from napari_metal_trainer.engine.backends.base import Runner, Tensor
 
 
 class _Queue:
     """The planes that one layer has made and another still needs, with zeros at the ends."""
 
-    def __init__(self, model: Model, depth: int, padding: tuple[int, int]) -> None:
+    def __init__(self, model: Runner, depth: int, padding: tuple[int, int]) -> None:
         self._model, self._padding = model, padding
         self._parts: deque[Tensor] = deque()
         self._depth = self._to_come = depth
@@ -51,7 +51,7 @@ class _Queue:
 class _Stage:
     """One layer. It makes at most a slab per round, also when the stack's end sets all free."""
 
-    def __init__(self, model: Model, layer: Layer, depth: int, slab: int) -> None:
+    def __init__(self, model: Runner, layer: Layer, depth: int, slab: int) -> None:
         self.layer, self._taps = layer, layer.window(0)
         grows = layer.kind == "upsample"
         self._stride, growth = (1, layer.strides[0]) if grows else (layer.strides[0], 1)
@@ -70,7 +70,7 @@ class _Stage:
         return [queue.take(needed, count * self._stride) for _, queue in self.queues]
 
 
-def stream(model: Model, slabs: Iterable[Array], depth: int, slab: int) -> Iterator[list[Array]]:
+def stream(model: Runner, slabs: Iterable[Array], depth: int, slab: int) -> Iterator[list[Array]]:
     """The outputs' next planes, after each round. While the layers fill up there are none."""
     layers = model.network.layers()
     names, sizes, stages = [x.name for x in outputs_of(layers)], {"input": (depth, slab)}, []

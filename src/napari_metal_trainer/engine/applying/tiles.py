@@ -12,7 +12,7 @@ from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.jobs.predict import ImageTask, TaskFiles
 from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.engine.applying.streaming import stream
-from napari_metal_trainer.engine.backends.base import Model, run_layers
+from napari_metal_trainer.engine.backends.base import Runner, run_layers
 from napari_metal_trainer.engine.health import require_finite
 
 Report = Callable[[float], None]
@@ -54,7 +54,7 @@ class NetworkImage:
 
 @dataclass(frozen=True)
 class Tiler:
-    model: Model
+    model: Runner
     tiling: Tiling
 
     def parts(self, image: NetworkImage, report: Report) -> Iterator[Part]:

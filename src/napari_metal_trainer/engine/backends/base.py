@@ -53,7 +53,7 @@ class ConvolutionCount:
     on_gpu: int = 0
 
 
-class Model(Protocol):
+class Runner(Protocol):
     """A network with fixed weights. Its tensors are planes: (Z, Y, X, C), with one plane in 2D."""
 
     network: Network
@@ -78,7 +78,7 @@ class Model(Protocol):
 class Backend(Protocol):
     """Weights are in the order and shapes of `Layer.weights`."""
 
-    def model(self, network: Network, weights: Sequence[Array], attempt: Attempt) -> Model: ...
+    def model(self, network: Network, weights: Sequence[Array], attempt: Attempt) -> Runner: ...
 
     def trainer(self, plan: Plan, loss: Loss, attempt: Attempt) -> "Trainer": ...
 

@@ -1,4 +1,4 @@
-"""The engine's half of each method. Its folder has a `Teacher` and an `Applier`."""
+"""The engine's half of each method. Its folder has a `teacher.TEACHER` and an `applier.APPLIER`."""
 
 from importlib import import_module
 
@@ -9,12 +9,12 @@ from napari_metal_trainer.engine.training.patches import StagedData
 
 
 def open_teacher(plan: Plan, data: StagedData) -> Teacher:
-    teacher: Teacher = import_module(f"{__name__}.{plan.method}.teacher").Teacher(plan, data)
+    teacher: Teacher = import_module(f"{__name__}.{plan.method}.teacher").TEACHER(plan, data)
     return teacher
 
 
 def open_applier(job: ModelJob) -> Applier:
-    applier: Applier = import_module(f"{__name__}.{job.network.method}.applier").Applier(job)
+    applier: Applier = import_module(f"{__name__}.{job.network.method}.applier").APPLIER(job)
     return applier
 
 

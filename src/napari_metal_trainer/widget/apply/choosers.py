@@ -7,10 +7,9 @@ from napari.layers import Image
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QMenu, QWidget
 
-from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.widget.review.runs import list_runs
+from napari_metal_trainer.api.history import list_runs
 from napari_metal_trainer.widget.ui.controls import ask_for_path, button
-from napari_metal_trainer.widget.ui.layout import Option, Selector
+from napari_metal_trainer.widget.ui.forms import Option, Selector
 from napari_metal_trainer.widget.ui.tasks import Task
 from napari_metal_trainer.widget.viewer.selection import offered
 
@@ -32,7 +31,7 @@ class ModelChooser(QObject):
         self._show()
 
     def refresh(self) -> None:
-        self.task.call(lambda: [run for run in list_runs() if RunFolder(run[1]).model.is_dir()])
+        self.task.call(lambda: [(run.title, run.path) for run in list_runs() if run.has_model])
 
     def choose(self, path: Path | None) -> None:
         self.path = path.resolve() if path else None

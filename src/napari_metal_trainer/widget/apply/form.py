@@ -7,37 +7,33 @@ from typing import Any
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
 
+from napari_metal_trainer.api.outlook import Outlook, Request, look, model_text
 from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.fields import About, about
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
 from napari_metal_trainer.data.io.layers import source_from_channels
-from napari_metal_trainer.widget.apply import jobs
 from napari_metal_trainer.widget.apply.choosers import ImageChooser, ModelChooser
 from napari_metal_trainer.widget.ui.controls import Level, Message, PathPicker, column, tip
-from napari_metal_trainer.widget.ui.fields import Field, parsed
-from napari_metal_trainer.widget.ui.layout import Card, Option, Rows, Selector, link, reveal
+from napari_metal_trainer.widget.ui.fields import parsed
+from napari_metal_trainer.widget.ui.forms import Card, Fold, Option, Rows, Selector, reveal
 from napari_metal_trainer.widget.ui.tasks import Task
 from napari_metal_trainer.widget.viewer.layer_events import LayerWatcher
 
 FIELDS = {
-    "axes": Field("Axes", "What each axis is, as in TZYX or ZCYX.", unset="as the image says"),
-    "voxel_size_um": Field("Voxel, µm", "Z, Y, X.", per_axis=True, unset="as the image says"),
-    "threshold": Field(
-        "Threshold", "Between 0 and 1. A lower one finds more nuclei.", unset="the model's own"
-    ),
-    "memory_limit_gb": Field(
-        "Memory, GB", "Never use more memory than this.", unset="what is free"
-    ),
+    name: about(ApplyOptions)[name]
+    for name in ("axes", "voxel_size_um", "threshold", "memory_limit_gb")
 }
 DEVICES: list[Option] = [("Auto", "auto"), ("GPU", "gpu"), ("CPU", "cpu")]
 
 
-class Form(QWidget):
+class ApplyForm(QWidget):
     """Every change leads to `check`, whose outlook is then drawn."""
 
     changed = Signal()
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
-        self.outlook = jobs.Outlook()
+        self.outlook = Outlook()
         self._suggested: Path | None = None
         self.task = Task(self, "Reading the images")
         self.watcher = LayerWatcher(viewer, self)
@@ -50,7 +46,6 @@ class Form(QWidget):
         self.rescale.setToolTip(tip("The result still has the image's own size."))
         self.warning = Card("", "warning")
         self.warning.append(self.rescale)
-        self.more = link("▸ Advanced", "Axes, voxel size, device and memory.", self._unfold)
         self.device = Selector("Auto takes the GPU, and the CPU if the GPU fails.")
         self.device.offer(DEVICES)
         self.edits = {name: _edit(field) for name, field in FIELDS.items()}
@@ -62,7 +57,7 @@ class Form(QWidget):
     def to_files(self) -> bool:
         return isinstance(self.images.chosen, Path)
 
-    def request(self) -> jobs.Request | None:
+    def request(self) -> Request | None:
         """None while the model or the images are missing. Raises InputError."""
         model, chosen = self.models.path, self.images.chosen
         if model is None or chosen is None:
@@ -71,12 +66,12 @@ class Form(QWidget):
         options |= {"channels": self.channel.value, "device": self.device.value}
         options |= {"rescale": self.rescale.isChecked()}
         images = chosen if isinstance(chosen, Path) else source_from_channels(chosen)
-        return jobs.Request(model, images, self.out.path, options)
+        return Request(model, images, self.out.path, options)
 
     def check(self, *_: object) -> None:
         try:
             if request := self.request():
-                self.task.call(partial(jobs.look, request))
+                self.task.call(partial(look, request))
                 self.changed.emit()
                 return
             problem = ""
@@ -95,12 +90,13 @@ class Form(QWidget):
         self._out_row = rows.add("Save in", self.out)
         self._edit_rows = {n: self._advanced.add(FIELDS[n].title, e) for n, e in self.edits.items()}
         self._advanced.add("Device", self.device.native)
-        column(self, rows, self.warning, self.more, self._advanced)
-        self._advanced.hide()
+        self.more = Fold("Axes, voxel size, device and memory.", self._advanced)
+        column(self, rows, self.warning, self.more)
 
     def _connect(self) -> None:
         self.task.succeeded.connect(self._show)
         self.task.failed.connect(self._fail)
+        self.models.task.failed.connect(self.model_hint.say)
         self.models.changed.connect(self._new_model)
         self.images.changed.connect(self._new_images)
         self.watcher.listed.connect(self.images.follow_layers)
@@ -139,19 +135,15 @@ class Form(QWidget):
         self.rescale.setChecked(False)
         self.check()
 
-    def _unfold(self) -> None:
-        self._advanced.setVisible(unfolded := self._advanced.isHidden())
-        self.more.setText("▾ Advanced" if unfolded else "▸ Advanced")
-
     def _fail(self, problem: str) -> None:
-        self._show(jobs.Outlook(problem=problem))
+        self._show(Outlook(problem=problem))
 
-    def _show(self, outlook: jobs.Outlook) -> None:
+    def _show(self, outlook: Outlook) -> None:
         self.outlook, model = outlook, outlook.model
-        self.model_hint.say(jobs.model_text(model) if model else "")
+        self.model_hint.say(model_text(model) if model else "")
         self.image_hint.say(outlook.summary)
         reveal(self._out_row, self.to_files)
-        reveal(self._edit_rows["threshold"], not model or model.thresholds is not None)
+        reveal(self._edit_rows["threshold"], not model or model.method.gives_labels)
         self._offer_channels()
         self._draw_warning()
         self.changed.emit()
@@ -170,7 +162,7 @@ class Form(QWidget):
             ]
             options: list[Option] = [(names[n], (n,)) for n in range(count)]
             chosen = scene.samples[0].channels if scene else None
-            self.channel.offer([("Choose one", None)] * (scene is None) + options, chosen)
+            self.channel.offer(options if scene else [("Choose one", None), *options], chosen)
         elif stack:
             self.channel.offer([("As in training", None)])
         reveal(self._channel_row, count > 1)
@@ -179,7 +171,7 @@ class Form(QWidget):
         model, scene = self.outlook.model, self.outlook.scene
         # Of a folder only one file has been looked at.
         may_differ = self.outlook.files > 1 and model and model.card and model.card.voxel_size_um
-        offer = bool(model and model.thresholds and scene and (scene.zoom or may_differ))
+        offer = bool(model and model.method.gives_labels and scene and (scene.zoom or may_differ))
         if scene and not offer:
             self.rescale.setChecked(False)
         text = " ".join(scene.warnings) if scene else ""
@@ -189,7 +181,7 @@ class Form(QWidget):
         self.rescale.setVisible(offer)
 
 
-def _edit(field: Field) -> QLineEdit:
+def _edit(field: About) -> QLineEdit:
     edit = QLineEdit(placeholderText=field.unset)
-    edit.setToolTip(tip(field.tooltip))
+    edit.setToolTip(tip(field.help))
     return edit

@@ -9,6 +9,7 @@ from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
+from napari_metal_trainer.api.outlook import apply_to_folder, apply_to_layer
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.apply.folder_job import Applied
 from napari_metal_trainer.apply.inputs import Scene
@@ -16,12 +17,11 @@ from napari_metal_trainer.apply.outputs.targets import OUTDATED
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.events import Event, Fallback, Notice
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.widget.apply import jobs
-from napari_metal_trainer.widget.apply.form import Form
+from napari_metal_trainer.widget.apply.form import ApplyForm
 from napari_metal_trainer.widget.state import DockState
 from napari_metal_trainer.widget.ui.controls import Level, Message, ProgressRow, button, column
 from napari_metal_trainer.widget.ui.engine import EngineCard
-from napari_metal_trainer.widget.ui.layout import Card, Cards, link
+from napari_metal_trainer.widget.ui.forms import Card, Cards, link
 from napari_metal_trainer.widget.ui.tasks import Task
 from napari_metal_trainer.widget.viewer.overlays import add_result
 
@@ -36,7 +36,7 @@ class ApplyTab(QWidget):
         self._finish: Callable[[Any], None] = lambda result: None
         self.task = Task(self, "Applying the model")
         self.engine = EngineCard()
-        self.form = Form(state.viewer)
+        self.form = ApplyForm(state.viewer)
         self.guide = Message(level="hint")
         self.button = button("Apply", "Run the model on the images.", self.apply, primary=True)
         self.progress = ProgressRow(self.task, tooltip="Stop. Finished files are kept.")
@@ -55,11 +55,11 @@ class ApplyTab(QWidget):
         self.outcome.clear()
         if isinstance(chosen, tuple):
             self._finish = partial(self._show_layer, chosen[0])
-            self.task.start(partial(jobs.apply_to_layer, request))
+            self.task.start(partial(apply_to_layer, request))
         else:
             assert request.out is not None
             self._finish = partial(self._show_files, request.out)
-            self.task.start(partial(jobs.apply_to_folder, request, overwrite))
+            self.task.start(partial(apply_to_folder, request, overwrite))
 
     def showEvent(self, event: Any) -> None:
         self.form.models.refresh()
@@ -67,7 +67,6 @@ class ApplyTab(QWidget):
             self.engine.look()
 
     def _connect(self, state: DockState) -> None:
-        state.apply_requested.connect(self._take_run)
         state.run_changed.connect(self._take_run)
         state.closed.connect(self.form.watcher.close)
         self.form.changed.connect(self._draw)
@@ -109,7 +108,7 @@ class ApplyTab(QWidget):
             self._say(event.message, "warning")
 
     def _cancelled(self) -> None:
-        kept = " Finished files are kept; apply again to do the rest." * self.form.to_files
+        kept = " Finished files are kept; apply again to do the rest." if self.form.to_files else ""
         self._say(f"Cancelled.{kept}", "info")
 
     def _show_layer(self, layer: Any, done: tuple[Scene, Array]) -> None:
@@ -133,8 +132,8 @@ class ApplyTab(QWidget):
         self.outcome.add(Card(str(applied), "warning" if reasons else "success", *actions))
         if reasons:
             lines = [f"{path.name}: {why}" for path, why in applied.failed.items()]
-            rest = len(lines) - FAILURES_LISTED
-            lines[FAILURES_LISTED:] = [f"… and {rest:,} more."] * (rest > 0)
+            if (rest := len(lines) - FAILURES_LISTED) > 0:
+                lines[FAILURES_LISTED:] = [f"… and {rest:,} more."]
             self.outcome.add(Card("\n\n".join(lines), "error"))
 
     def _say(self, text: str, level: Level) -> None:

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from napari.experimental import link_layers
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
@@ -12,7 +13,7 @@ from napari_metal_trainer.review.pictures import matched_limits
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.review.stage import Stage
 from napari_metal_trainer.widget.ui.controls import Message, ask_for_path, button, column, row
-from napari_metal_trainer.widget.ui.layout import Selector, link
+from napari_metal_trainer.widget.ui.forms import Selector, link
 
 VIEWS = {
     "Before": "The held-out image, which the model did not learn from.",
@@ -23,6 +24,7 @@ VIEWS = {
 
 
 class DenoisingPanel(QWidget):
+    shows = DenoisingReview
     truth_chosen = Signal(object)
 
     def __init__(self, stage: Stage) -> None:
@@ -54,7 +56,10 @@ class DenoisingPanel(QWidget):
         self.fidelity.say(review.fidelity.sentence if review.fidelity else "")
         channels = review.held_out.dataset.channels
         parts = [
-            (f"Part {n}{f', channel {c}' * (len(channels) > 1)}: {crop.sample.name}", (crop, i))
+            (
+                f"Part {n}{f', channel {c}' if len(channels) > 1 else ''}: {crop.sample.name}",
+                (crop, i),
+            )
             for n, crop in enumerate(review.crops, 1)
             for i, c in enumerate(channels)
         ]
@@ -89,15 +94,12 @@ class DenoisingPanel(QWidget):
             view: self._stage.add("image", data, name=view.lower(), contrast_limits=contrast)
             for view, data, contrast in shown
         }
-        for view in ("Before", "After"):
-            self.layers[view].events.contrast_limits.connect(self._match_contrast)
+        link_layers([self.layers["Before"], self.layers["After"]], ["contrast_limits"])
+        self.layers["After"].events.contrast_limits.connect(self._match_residual)
         self._stage.look_at_crop(after[..., 0])
 
-    def _match_contrast(self, event: Any) -> None:
-        low, high = limits = list(event.source.contrast_limits)
-        for view in ("Before", "After"):
-            if list(self.layers[view].contrast_limits) != limits:
-                self.layers[view].contrast_limits = limits
+    def _match_residual(self, event: Any) -> None:
+        low, high = event.source.contrast_limits
         self.layers["Residual"].contrast_limits = (low - high) / 2, (high - low) / 2
 
     def _ask_for_truth(self, kind: Any) -> None:

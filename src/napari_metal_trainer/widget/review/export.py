@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QFileDialog, QLineEdit, QWidget
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.widget.ui.controls import Message, ProgressRow, button, column, row, tip
-from napari_metal_trainer.widget.ui.layout import Dialog, Rows, Selector, link
+from napari_metal_trainer.widget.ui.forms import Dialog, Rows, Selector, link
 from napari_metal_trainer.widget.ui.tasks import Task
 
 _KINDS = {

@@ -1,29 +1,22 @@
 """The list of runs, and what the worker reads about the chosen one."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_metal_trainer.api.history import remember_run
-from napari_metal_trainer.api.run import Run, known_runs
+from napari_metal_trainer.api.history import RunEntry, list_runs, remember_run
+from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.run.record import RunRecord
-from napari_metal_trainer.widget.state import DockState
 from napari_metal_trainer.widget.ui.controls import ask_for_path, button, column, row
-from napari_metal_trainer.widget.ui.layout import Selector
+from napari_metal_trainer.widget.ui.forms import Selector
 from napari_metal_trainer.widget.ui.tasks import Task
-from napari_metal_trainer.widget.viewer.selection import Pair
 
 if TYPE_CHECKING:
     from napari_metal_trainer.review.base import Review
-
-_PURPOSES = {"stardist": "nuclei", "n2v": "denoising"}
 
 
 @dataclass(frozen=True)
@@ -47,32 +40,6 @@ def open_run(run: Run, **how: Any) -> Opened:
             raise
         problem = str(error)
     return Opened(run, run.record, run.status, review, problem)
-
-
-def own_pairs(state: DockState, run: Run) -> list[Pair]:
-    """The layers that a run learnt from; none unless all are still open."""
-    images, labels = state.layers_of(run) or ([], [])
-    dock: Any = state.parent()
-    # Only the Train tab knows which further layers are channels of an image.
-    channels = {p.images[0]: p.images for p in dock.tab("Train").form.picker.selection.pairs}
-    return [Pair(channels.get(i, (i,)), layer) for i, layer in zip_longest(images, labels)]
-
-
-def list_runs() -> list[tuple[str, Path]]:
-    entries = []
-    for run in known_runs():
-        with suppress(InputError):  # deleted just now
-            entries.append((_title(run), run.path))
-    return entries
-
-
-def _title(run: Run) -> str:
-    record = run.record
-    created, f1 = datetime.fromisoformat(record.created), record.scores and record.scores.f1
-    named_by_time = run.path.name.startswith(f"{created:%Y-%m}-")
-    name = _PURPOSES[record.plan.method] if named_by_time else run.path.name
-    score = "" if f1 is None else f", F1 {f1:.2f}"
-    return f"{created.day} {created:%b %H:%M}, {run.status}{score}: {name}"
 
 
 class RunList(QWidget):
@@ -106,8 +73,8 @@ class RunList(QWidget):
             self._show()
             self.failed.emit(str(error))
 
-    def _list(self, entries: list[tuple[str, Path]]) -> None:
-        self.entries = entries
+    def _list(self, runs: list[RunEntry]) -> None:
+        self.entries = [(run.title, run.path) for run in runs]
         self._show()
         self.listed.emit()
 

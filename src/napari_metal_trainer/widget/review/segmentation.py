@@ -15,7 +15,7 @@ from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.review.stage import Stage
 from napari_metal_trainer.widget.review.threshold import ThresholdSlider
 from napari_metal_trainer.widget.ui.controls import Message, button, column, row, tip
-from napari_metal_trainer.widget.ui.layout import link
+from napari_metal_trainer.widget.ui.forms import link
 
 MISTAKE_SURROUNDINGS = 6
 _COLOURS = {0: "transparent", 2: MISSED, 3: FALSE, None: CORRECT}
@@ -48,6 +48,8 @@ class ScoreTable(QWidget):
 
 
 class SegmentationPanel(QWidget):
+    shows = SegmentationReview
+
     def __init__(self, stage: Stage) -> None:
         super().__init__()
         self._stage = stage

@@ -12,7 +12,7 @@ from napari_metal_trainer.review.held_out import JudgedBox
 from napari_metal_trainer.review.pictures import matched_limits
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.state import DockState
-from napari_metal_trainer.widget.viewer.camera import Excerpt, OwnLayers, go_to
+from napari_metal_trainer.widget.viewer.camera import Excerpt, OwnLayers, bring_forward, go_to
 from napari_metal_trainer.widget.viewer.selection import OURS, is_open
 
 CROP_SURROUNDINGS = 1.2
@@ -30,19 +30,12 @@ class Stage:
 
     def shows(self, crop: JudgedBox) -> bool:
         """False too once the user has closed one of its layers."""
-        layers = [*self._own.layers, *[self._source] * (self._source is not None)]
+        layers = self._own.layers + ([] if self._source is None else [self._source])
         return self.crop is crop and all(is_open(self.viewer, layer) for layer in layers)
 
     def clear(self) -> None:
         self._own.clear()
         self.crop = self._source = self._labels = self._excerpt = None
-
-    def make_way_for(self, image: Any) -> None:
-        """Outlines of another image would be taken for this one's."""
-        image.visible = True
-        if self.crop is not None and self._source is not image:
-            self.clear()
-            self.viewer.reset_view()
 
     def begin(self, opened: Opened, crop: JudgedBox) -> None:
         assert opened.review is not None
@@ -110,15 +103,13 @@ class Stage:
         self.look(middle + self.crop.origin, self.crop.shape, CROP_SURROUNDINGS)
 
     def _find_source(self, run: Run, crop: JudgedBox) -> bool:
-        if (layers := self._state.layers_of(run)) is None:
+        if (selection := self._state.selection_of(run)) is None or not selection.pairs:
             return False
-        (images, labels), number = layers, crop.sample.source
+        pair = selection.pairs[crop.sample.source]
         try:
-            world_position(images[number], crop.sample, crop.origin, axes=self._axes)
+            world_position(pair.images[0], crop.sample, crop.origin, axes=self._axes)
         except InputError:  # its data were replaced
             return False
-        for group in layers:
-            for position, layer in enumerate(group):
-                layer.visible = position == number
-        self._source, self._labels = images[number], labels[number] if labels else None
+        bring_forward(selection, crop.sample.source)
+        self._source, self._labels = pair.images[0], pair.labels
         return True

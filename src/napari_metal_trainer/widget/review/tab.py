@@ -8,17 +8,14 @@ from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.widget.review.corrector import Corrector
 from napari_metal_trainer.widget.review.denoising import DenoisingPanel
 from napari_metal_trainer.widget.review.export import Sharing
-from napari_metal_trainer.widget.review.handover import prepare_training
-from napari_metal_trainer.widget.review.runs import Opened, RunList, open_run, own_pairs
+from napari_metal_trainer.widget.review.runs import Opened, RunList, open_run
 from napari_metal_trainer.widget.review.segmentation import SegmentationPanel
 from napari_metal_trainer.widget.review.stage import Stage
 from napari_metal_trainer.widget.state import DockState
 from napari_metal_trainer.widget.ui.controls import Message, button, column, row
 from napari_metal_trainer.widget.ui.tasks import Task
-from napari_metal_trainer.widget.viewer.layer_events import LayerWatcher
 
 _NO_RUNS = "Train a model first, or open a run folder from elsewhere."
 _BUSY = "Another training is still running. Stop it, or let it finish, and ask again."
@@ -35,7 +32,6 @@ class ReviewTab(QWidget):
     def __init__(self, state: DockState) -> None:
         super().__init__()
         self._state = state
-        self._dock: Any = state.parent()
         self.opened: Opened | None = None
         self._truth: Path | None = None
         self._stamp: object = None
@@ -49,7 +45,6 @@ class ReviewTab(QWidget):
         self.denoising = DenoisingPanel(self.stage)
         self.warnings = Message(level="warning")
         self.notes = Message(level="hint")
-        self.corrector = Corrector(state)
         self.sharing = Sharing()
         self.retrain = button(
             "Train again",
@@ -62,7 +57,7 @@ class ReviewTab(QWidget):
         self.retrain.setProperty("segment", True)
         self._next = row(self.retrain, self.apply)
         top = self.runs, self.problem, row(self.status, self.resume, stretch=self.status)
-        judged = self.segmentation, self.denoising, self.warnings, self.notes, self.corrector
+        judged = self.segmentation, self.denoising, self.warnings, self.notes
         layout = column(self, *top, *judged, margin=6)
         layout.addStretch()
         layout.addWidget(self.sharing)
@@ -75,12 +70,8 @@ class ReviewTab(QWidget):
         self._refresh()
 
     def _connect(self) -> None:
-        slider, watcher = self.segmentation.slider, LayerWatcher(self._state.viewer, self)
+        slider = self.segmentation.slider
         self._state.run_changed.connect(self._follow_run)
-        self._state.closed.connect(watcher.close)
-        watcher.listed.connect(self.corrector.picker.follow_layers)
-        watcher.edited.connect(self.corrector.follow_edit)
-        self.corrector.drawing.connect(self.stage.make_way_for)
         self.runs.picked.connect(self._state.set_run)
         self.runs.listed.connect(self._choose_newest)
         self.runs.failed.connect(self.problem.say)
@@ -89,7 +80,7 @@ class ReviewTab(QWidget):
         self.denoising.truth_chosen.connect(self._compare)
         slider.saved.connect(self._follow_threshold)
         slider.task.failed.connect(self._reopen_after)
-        for task in (self.task, slider.task, self.corrector.task, self.sharing.task):
+        for task in (self.task, slider.task, self.sharing.task):
             task.busy_changed.connect(self._enable)
 
     def _follow_run(self) -> None:
@@ -128,16 +119,12 @@ class ReviewTab(QWidget):
 
     def _show(self, opened: Opened | None) -> None:
         self.opened, review = opened, opened and opened.review
-        method = opened.record.plan.method if opened and review else None
         self.stage.clear()
-        for panel, wanted in (
-            (self.segmentation, "stardist"),
-            (self.corrector, "stardist"),
-            (self.denoising, "n2v"),
-        ):
-            if opened and method == wanted:
+        for panel in (self.segmentation, self.denoising):
+            if suits := opened is not None and isinstance(review, panel.shows):
+                assert opened is not None
                 panel.show_run(opened)
-            panel.setVisible(method == wanted)
+            panel.setVisible(suits)
         self.warnings.say("\n".join(review.warnings) if review else "")
         self.notes.say(" ".join(review.notes) if review else "")
         self._show_state(opened)
@@ -162,35 +149,22 @@ class ReviewTab(QWidget):
         ready = not (self.task.busy or self.segmentation.slider.task.busy)
         has_model = self.opened is not None and self.opened.run.has_model
         self.apply.setEnabled(ready)
-        self.retrain.setEnabled(ready and not self.corrector.task.busy)
+        self.retrain.setEnabled(ready)
         self.sharing.export.setEnabled(ready and has_model and not self.sharing.task.busy)
 
     def _is_training(self) -> bool:
-        busy = bool(self._dock.tab("Train").task.busy)
-        self.problem.say(_BUSY if busy else "")
-        return busy
+        self.problem.say(_BUSY if self._state.is_training else "")
+        return self._state.is_training
 
     def _resume(self) -> None:
         if self.opened is not None and not self._is_training():
             self.stage.clear()
-            self._dock.show_tab("Train").resume(self.opened.run)
+            self._state.resume_requested.emit(self.opened.run)
 
     def _retrain(self) -> None:
-        if (opened := self.opened) is None or self._is_training():
-            return
-        self.stage.clear()
-        own = own_pairs(self._state, opened.run)
-        try:
-            filled = self.corrector.finished() if opened.record.plan.method == "stardist" else []
-            if not (own or filled):
-                self._state.retrain_requested.emit(opened.run)
-                return
-            prepare_training(self._state.viewer, self._dock.tab("Train").form, opened, own, filled)
-        except InputError as error:
-            return self.problem.say(str(error))
-        if filled:
-            self.corrector.forget_boxes()
-        self._dock.show_tab("Train").train()
+        if self.opened is not None and not self._is_training():
+            self.stage.clear()
+            self._state.retrain_requested.emit(self.opened.run)
 
     def _apply(self) -> None:
         assert self.opened is not None

@@ -10,7 +10,7 @@ from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.methods.stardist.review import HIGHEST_THRESHOLD, SegmentationReview
 from napari_metal_trainer.widget.review.runs import Opened
 from napari_metal_trainer.widget.ui.controls import Message, column, row, tip
-from napari_metal_trainer.widget.ui.layout import link
+from napari_metal_trainer.widget.ui.forms import link
 from napari_metal_trainer.widget.ui.tasks import Task
 
 STEPS = 100
@@ -56,7 +56,9 @@ class ThresholdSlider(QWidget):
 
     def _say(self, state: str) -> None:
         chosen = self.threshold == self._suggested
-        self.value.say(f"Threshold {self.threshold:.2f}{state or ', chosen by training' * chosen}")
+        self.value.say(
+            f"Threshold {self.threshold:.2f}{state or (', chosen by training' if chosen else '')}"
+        )
         self.reset.setVisible(not chosen)
 
     def _move(self, position: int) -> None:

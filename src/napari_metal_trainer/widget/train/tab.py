@@ -6,25 +6,22 @@ from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
+from napari_metal_trainer.api.history import RunEntry, list_runs
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Planned
+from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.widget.state import DockState
 from napari_metal_trainer.widget.train import jobs
-from napari_metal_trainer.widget.train.draft import ABOUT_THE_DATA
-from napari_metal_trainer.widget.train.earlier import Earlier, read_earlier
-from napari_metal_trainer.widget.train.form import Form
-from napari_metal_trainer.widget.train.run_page import RunPage
+from napari_metal_trainer.widget.train.form.page import TrainForm
+from napari_metal_trainer.widget.train.run.page import RunPage
 from napari_metal_trainer.widget.ui.controls import column
-from napari_metal_trainer.widget.ui.layout import Card, link
+from napari_metal_trainer.widget.ui.draft import ABOUT_THE_DATA
+from napari_metal_trainer.widget.ui.forms import Card, link
 from napari_metal_trainer.widget.ui.preferences import prefer, preferences
 from napari_metal_trainer.widget.ui.tasks import Task, explain
-from napari_metal_trainer.widget.viewer.selection import Selection, is_open
+from napari_metal_trainer.widget.viewer.selection import Selection
 
-_HEADINGS: dict[str, str] = {
-    "stardist": "Learning to segment nuclei (StarDist)",
-    "n2v": "Learning to denoise (Noise2Void)",
-}
 _CHOOSE_AGAIN = "The next training starts from that model. Check the data below, and press Train."
 _HAD_BOXES = " That run used boxes: add them again, or all of the image counts as labelled."
 
@@ -39,12 +36,12 @@ class TrainTab(QWidget):
         self._selection = Selection()
         self.task = Task(self, "Training")
         self._history = Task(self, "Looking for earlier runs")
-        self.form = Form(state.viewer)
+        self.form = TrainForm(state.viewer)
         self.page = RunPage(state.viewer, self.task)
         column(self, self.form, self.page, margin=6)
         self._show_form()
         self._connect()
-        self._history.call(read_earlier)
+        self._history.call(list_runs)
 
     def _connect(self) -> None:
         self.task.reported.connect(self._follow)
@@ -53,6 +50,9 @@ class TrainTab(QWidget):
         self.task.cancelled.connect(self._show_form)
         self.task.busy_changed.connect(self.form.checker.pause)
         self._history.succeeded.connect(self._show_earlier)
+        self._history.failed.connect(self.form.complain)
+        self.task.busy_changed.connect(self._state.set_training)
+        self._state.resume_requested.connect(self.resume)
         self.form.train_requested.connect(self.train)
         self.form.footer.last_run.clicked.connect(self._show_run)
         outcome = self.page.outcome
@@ -67,7 +67,7 @@ class TrainTab(QWidget):
         self._selection = selection = self.form.picker.selection
         try:
             settings = self.form.settings()
-            sources = selection.sources(settings.method)
+            sources = selection.sources(settings.needs_labels)
         except Exception as error:
             return self._complain(explain(error))
         self._run = None
@@ -89,17 +89,14 @@ class TrainTab(QWidget):
         self.form.notices.clear()
         self.form.places.clear()
         self.form.footer.last_run.hide()
-        self.page.begin(_HEADINGS[method])
+        self.page.begin(f"Learning to {METHODS[method].task.lower()} ({METHODS[method].title})")
         self._show_run()
         self.task.start(job)
 
     def _follow(self, event: Any) -> None:
         if isinstance(event, Planned):
             self._run, self.next_out = Run(event.run), None
-            if pairs := self._selection.pairs:
-                segmenting = event.plan.method == "stardist"
-                labels = [pair.labels for pair in pairs] if segmenting else []
-                self._state.remember_layers(event.run, [pair.images[0] for pair in pairs], labels)
+            self._state.remember_selection(event.run, self._selection)
             self.page.add_plot()  # a slow import, while the engine is busy with its own
 
     def _succeed(self, run: Run) -> None:
@@ -121,43 +118,36 @@ class TrainTab(QWidget):
         self.page.outcome.show_end(run, problem, self.page.offered_minutes)
         self.form.footer.last_run.show()
         self.form.machine.measure()
-        self._history.call(read_earlier)
+        self._history.call(list_runs)
 
     def _complain(self, problem: str) -> None:
         self.form.complain(problem)
         self._show_form()
 
     def _retrain(self, run: Run) -> None:
-        if self.task.busy:
-            text = "This training is still running. Stop it, or let it finish, and ask again."
-            return self.page.messages.add(Card(text, "warning"), 1)
-        settings = run.record.settings
+        settings, selection = run.record.settings, self._state.selection_of(run)
         self.form.draft.set_method(settings.method)
         self.form.draft.change(start_from=run.path)
-        if self._run is not None and self._run.path == run.path and self._is_still_there():
-            self.form.picker.choose(self._selection)
-            self.form.draft.change(
-                **{name: getattr(settings, name, None) for name in ABOUT_THE_DATA}
-            )
+        if selection is not None:
+            self.form.picker.choose(selection)
+            self.form.draft.change(**{n: getattr(settings, n, None) for n in ABOUT_THE_DATA})
             return self.train()
+        had_boxes = getattr(settings, "regions", ())
         self.form.notices.clear()
-        self.form.notices.add(
-            Card(_CHOOSE_AGAIN + _HAD_BOXES * bool(getattr(settings, "regions", ())))
-        )
+        self.form.notices.add(Card(_CHOOSE_AGAIN + (_HAD_BOXES if had_boxes else "")))
         self._show_form()
 
-    def _is_still_there(self) -> bool:
-        layers = self._selection.layers
-        return bool(self._selection.images) and all(is_open(self._state.viewer, x) for x in layers)
-
-    def _show_earlier(self, earlier: Earlier) -> None:
-        self.form.set_earlier(earlier)
-        if (run := earlier.unfinished) and self._run is None and not self.task.busy:
-            resume = link("Resume", "Go on from its last checkpoint.", lambda: self.resume(run))
+    def _show_earlier(self, runs: list[RunEntry]) -> None:
+        self.form.set_earlier(runs)
+        if (run := next(filter(_was_cut_short, runs), None)) and not (self._run or self.task.busy):
+            resume = link(
+                "Resume", "Go on from its last checkpoint.", lambda: self.resume(Run(run.path))
+            )
             dismiss = link("Dismiss", "Stop asking. The run is kept.", lambda: self._dismiss(run))
-            self.form.notices.add(Card(earlier.offer, "warning", resume, dismiss))
+            offer = f"A training was cut short at {run.fraction:.0%} ({run.title})."
+            self.form.notices.add(Card(offer, "warning", resume, dismiss))
 
-    def _dismiss(self, run: Run) -> None:
+    def _dismiss(self, run: RunEntry) -> None:
         prefer(dismissed=(*preferences().dismissed, run.path))
         self.form.notices.clear()
 
@@ -178,3 +168,10 @@ class TrainTab(QWidget):
     def _show_run(self) -> None:
         self.form.hide()
         self.page.show()
+
+
+def _was_cut_short(run: RunEntry) -> bool:
+    """By a crash, or by closing the dock."""
+    liked = preferences()
+    closed = run.status == "stopped" and liked.unfinished and liked.unfinished.resolve() == run.path
+    return bool(closed or run.status == "interrupted") and run.path not in liked.dismissed

@@ -1,20 +1,23 @@
 """The engine's set-up, what the machine has to train with, and the doctor."""
 
 import threading
-from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QObject, QTimer, Signal
 from qtpy.QtGui import QFontDatabase
 from qtpy.QtWidgets import QApplication, QPlainTextEdit, QWidget
 
+from napari_metal_trainer.api.machine import (
+    download_size_text,
+    engine_ready,
+    measure_hardware,
+    probe,
+    set_up_engine,
+)
 from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.hardware import Hardware
-from napari_metal_trainer.supervisor.install.environment import engine_ready
-from napari_metal_trainer.supervisor.install.setup import download_size_text, set_up_engine
-from napari_metal_trainer.supervisor.machine.hardware import measure_hardware, probe
 from napari_metal_trainer.widget.ui.controls import Message, ProgressRow, button, tip
-from napari_metal_trainer.widget.ui.layout import Card, Dialog
+from napari_metal_trainer.widget.ui.forms import Card, Dialog
 from napari_metal_trainer.widget.ui.preferences import preferences
 from napari_metal_trainer.widget.ui.tasks import Task
 
@@ -34,6 +37,7 @@ class Machine(QObject):
         self._widget = parent
         self._measuring = Task(self, "Measuring the free memory")
         self._measuring.succeeded.connect(self._set)
+        self._measuring.failed.connect(self._fail)
         self._probing = Task(self, "Looking for GPUs")
         self._probing.succeeded.connect(self.measure)
         self._probing.failed.connect(self._fail)
@@ -43,7 +47,7 @@ class Machine(QObject):
         self.measure()
 
     def measure(self) -> None:
-        self._measuring.call(lambda: measure_hardware(out=runs_folder()))
+        self._measuring.call(lambda: measure_hardware(out=preferences().runs_folder))
 
     def look_for_gpus(self) -> None:
         self.problem = ""
@@ -62,10 +66,6 @@ class Machine(QObject):
         self.changed.emit()
 
 
-def runs_folder() -> Path | None:
-    return preferences().runs_folder
-
-
 class EngineCard(Card):
     """Shown once the engine turns out to be missing, until it is set up."""
 
@@ -76,13 +76,14 @@ class EngineCard(Card):
         self.missing = False
         self._looking = Task(self, "Looking for the training engine")
         self._looking.succeeded.connect(self._set_ready)
+        self._looking.failed.connect(self._fail)
         self.task = Task(self, "Setting up the training engine")
         self.task.succeeded.connect(self.look)
         self.task.failed.connect(self._fail)
         self.task.busy_changed.connect(self._offer)
         self.set_up = button(
             f"Set up the engine ({download_size_text()})",
-            "Download TensorFlow, StarDist and Noise2Void into a folder of their own.",
+            "Download TensorFlow into a folder of its own.",
             lambda: self.task.start(set_up_engine),
             primary=True,
         )
@@ -110,6 +111,7 @@ class EngineCard(Card):
 
     def _fail(self, problem: str) -> None:
         self.say(problem, "error")
+        self.show()
 
 
 class DoctorDialog(Dialog):

@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from napari_metal_trainer.api.machine import home
 from napari_metal_trainer.core.base import Frozen
-from napari_metal_trainer.supervisor.home import home
 
 FILE = "dock.json"
 

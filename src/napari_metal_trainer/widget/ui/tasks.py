@@ -13,9 +13,9 @@ from typing import Any
 from napari.qt.threading import FunctionWorker, create_worker
 from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
 
+from napari_metal_trainer.api.machine import home
 from napari_metal_trainer.core.errors import CancelledError, TrainerError
 from napari_metal_trainer.core.events import Progress, Step
-from napari_metal_trainer.supervisor.home import home
 
 POLL_MS = 40
 EXIT_SECONDS = 30

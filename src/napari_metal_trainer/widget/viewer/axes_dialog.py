@@ -6,14 +6,15 @@ from magicgui.widgets import CheckBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.fields import about
 from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.data.io.axes import with_axes
 from napari_metal_trainer.data.settings_file import make_settings
-from napari_metal_trainer.widget.train.draft import Draft
 from napari_metal_trainer.widget.ui.controls import Message, button, tip
-from napari_metal_trainer.widget.ui.fields import Field, parsed
-from napari_metal_trainer.widget.ui.layout import Dialog, Rows, Selector
+from napari_metal_trainer.widget.ui.draft import Draft
+from napari_metal_trainer.widget.ui.fields import parsed
+from napari_metal_trainer.widget.ui.forms import Dialog, Rows, Selector
 
 if TYPE_CHECKING:
     from napari_metal_trainer.data.survey.survey import Survey
@@ -22,7 +23,7 @@ _AXES = [
     ("planes (Z)", "Z"), ("channels", "C"), ("time points or positions", "T"),
     ("rows (Y)", "Y"), ("columns (X)", "X"),
 ]  # fmt: skip
-_VOXEL = Field("Voxel, µm", "A voxel's size in µm: Z, Y, X, or Y, X in 2D.", per_axis=True)
+_VOXEL = about(ReadOptions)["voxel_size_um"]
 _MOST_CHANNELS_LISTED = 16
 
 
@@ -39,7 +40,7 @@ class ReadingDialog(Dialog):
         self.channels = self._add_channels(survey.channel_names if survey else ())
         size = self._sample.voxel_size_um if self._sample else None
         self._voxel_text = shape_text(size or ())
-        self.voxel = LineEdit(value=self._voxel_text, tooltip=tip(_VOXEL.tooltip))
+        self.voxel = LineEdit(value=self._voxel_text, tooltip=tip(_VOXEL.help))
         self.voxel.native.setPlaceholderText("unknown")
         self._rows.add(_VOXEL.title, self.voxel.native)
         self.planes = CheckBox(

@@ -13,9 +13,9 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.data.io.layers import regions_from_shapes
-from napari_metal_trainer.widget.train.draft import Draft
 from napari_metal_trainer.widget.ui.controls import button, row, tip
-from napari_metal_trainer.widget.ui.layout import Selector
+from napari_metal_trainer.widget.ui.draft import Draft
+from napari_metal_trainer.widget.ui.forms import Selector
 from napari_metal_trainer.widget.viewer.blank_layers import BOX_COLOUR, add_boxes_layer, axis_sizes
 from napari_metal_trainer.widget.viewer.picker import Picker
 from napari_metal_trainer.widget.viewer.selection import is_open, offered

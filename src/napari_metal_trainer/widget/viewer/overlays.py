@@ -12,7 +12,7 @@ from napari_metal_trainer.data.io.layers import result_layer
 def add_result(viewer: Any, layer: Any, scene: Scene, result: Array) -> Any:
     """`result` is in the layer's own axes, as `Run.predict` gives it."""
     first, stack, labels = scene.samples[0], scene.stack, result.dtype.kind == "i"
-    voxel = np.zeros((1,) * first.ndim + (len(first.channels),) * (not labels), result.dtype)
+    voxel = np.zeros((1,) * first.ndim + (() if labels else (len(first.channels),)), result.dtype)
     shown, keywords = result_layer(layer, first.info, (0,) * first.ndim, voxel, axes=stack.axes)
     channel = stack.axes.find("C")
     if shown.ndim > result.ndim:  # labels show on every channel

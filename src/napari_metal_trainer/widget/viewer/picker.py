@@ -10,9 +10,9 @@ from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.widget.ui.controls import ask_for_path, button
-from napari_metal_trainer.widget.ui.layout import Option, Selector
+from napari_metal_trainer.widget.ui.forms import Option, Selector
 from napari_metal_trainer.widget.viewer.selection import (
-    Pair,
+    LayerPair,
     Selection,
     is_open,
     likely_labels,
@@ -63,12 +63,12 @@ class Picker(QObject):
         if self.selection.image_path:
             return self._show()
         pairs = [
-            Pair(images, pair.labels if is_open(self._viewer, pair.labels) else None)
+            LayerPair(images, pair.labels if is_open(self._viewer, pair.labels) else None)
             for pair in self.selection.pairs
             if (images := tuple(i for i in pair.images if is_open(self._viewer, i)))
         ]
         if not pairs and (images_open := offered(self._viewer, Image)):
-            pairs = [Pair((images_open[-1],))]
+            pairs = [LayerPair((images_open[-1],))]
         if len(pairs) == 1 and pairs[0].labels is None:
             pairs = [self._with_labels(pairs[0].images)]
         self.choose(Selection(tuple(pairs)))
@@ -84,13 +84,13 @@ class Picker(QObject):
         labels = next((path for path in beside if path != images and path.is_dir()), None)
         self.choose(Selection(image_path=images, labels_path=labels))
 
-    def _with_labels(self, images: tuple[Any, ...]) -> Pair:
-        return Pair(images, likely_labels(self._viewer, images[0]))
+    def _with_labels(self, images: tuple[Any, ...]) -> LayerPair:
+        return LayerPair(images, likely_labels(self._viewer, images[0]))
 
     def _show(self) -> None:
         selection = self.selection
         images: list[Option] = [(layer.name, layer) for layer in offered(self._viewer, Image)]
-        several = [("Several layers…", _SEVERAL)] * (len(images) > 1)
+        several = [("Several layers…", _SEVERAL)] if len(images) > 1 else []
         if selection.image_path:
             self.images.offer([(_path_text(selection.image_path), selection), *images, *several])
             self.labels.offer([(_path_text(selection.labels_path), None)])
@@ -99,10 +99,11 @@ class Picker(QObject):
             labelled = sum(pair.labels is not None for pair in selection.pairs)
             self.labels.offer([(count_text(labelled, "layer"), None), ("Change…", _SEVERAL)])
         else:
-            pair = selection.pairs[0] if selection.pairs else Pair((None,))
+            pair = selection.pairs[0] if selection.pairs else LayerPair((None,))
             self.images.offer(images + several or [("No image is open", None)], pair.images[0])
             labels: list[Option] = [(layer.name, layer) for layer in offered(self._viewer, Labels)]
-            self.labels.offer([("None yet", None)] * (pair.labels is None) + labels, pair.labels)
+            none: list[Option] = [("None yet", None)] if pair.labels is None else []
+            self.labels.offer(none + labels, pair.labels)
 
     def _pick_image(self, picked: Any) -> None:
         if picked is _SEVERAL:

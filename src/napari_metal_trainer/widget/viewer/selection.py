@@ -14,7 +14,7 @@ OURS = "metal_trainer_preview"
 
 
 @dataclass(frozen=True)
-class Pair:
+class LayerPair:
     images: tuple[Any, ...]
     """One layer, or one for each channel."""
     labels: Any = None
@@ -26,7 +26,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Selection:
-    pairs: tuple[Pair, ...] = ()
+    pairs: tuple[LayerPair, ...] = ()
     image_path: Path | None = None
     labels_path: Path | None = None
 
@@ -49,22 +49,22 @@ class Selection:
             return self.labels_path is not None
         return bool(self.pairs) and all(pair.labels is not None for pair in self.pairs)
 
-    def sources(self, method: str) -> tuple[Any, Any]:
+    def sources(self, needs_labels: bool) -> tuple[Any, Any]:
         """Images and labels for `train`. They refer to no layer, so any thread may read them."""
-        labelled = method == "stardist" and self.has_labels
+        labelled = needs_labels and self.has_labels
         if self.image_path:
             return self.image_path, self.labels_path if labelled else None
         images = [source_from_channels(pair.images) for pair in self.pairs]
         return images, [source_from_layer(pair.labels) for pair in self.pairs] if labelled else None
 
-    def expressions(self, method: str) -> tuple[str, str | None]:
+    def expressions(self, needs_labels: bool) -> tuple[str, str | None]:
         """The same as Python code, for napari's console."""
         if self.image_path:
             images, labels = repr(str(self.image_path)), repr(str(self.labels_path))
         else:
             images = _listing([_image_code(pair.images) for pair in self.pairs])
             labels = _listing([_layer_code(p.labels) for p in self.pairs if p.labels is not None])
-        return images, labels if method == "stardist" else None
+        return images, labels if needs_labels else None
 
 
 def _layer_code(layer: Any) -> str:

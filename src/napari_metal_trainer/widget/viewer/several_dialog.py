@@ -8,8 +8,13 @@ from napari.layers import Image, Labels
 from qtpy.QtWidgets import QScrollArea, QWidget
 
 from napari_metal_trainer.widget.ui.controls import Message, button, column, row
-from napari_metal_trainer.widget.ui.layout import Dialog, Rows, Selector
-from napari_metal_trainer.widget.viewer.selection import Pair, Selection, likely_labels, offered
+from napari_metal_trainer.widget.ui.forms import Dialog, Rows, Selector
+from napari_metal_trainer.widget.viewer.selection import (
+    LayerPair,
+    Selection,
+    likely_labels,
+    offered,
+)
 
 _ROLES = [("Not used", None), ("An image", "image"), ("A channel of the one above", "channel")]
 _LONGEST_NAME = 32
@@ -56,12 +61,12 @@ class SeveralDialog(Dialog):
             labels.native.setEnabled(role.value == "image")
 
     def finish(self) -> None:
-        pairs: list[Pair] = []
+        pairs: list[LayerPair] = []
         for image, (role, labels) in self.lines.items():
             if role.value == "channel" and pairs:
                 pairs[-1] = replace(pairs[-1], images=(*pairs[-1].images, image))
             elif role.value:
-                pairs.append(Pair((image,), labels.value))
+                pairs.append(LayerPair((image,), labels.value))
         chosen = [pair.labels for pair in pairs if pair.labels is not None]
         if not pairs:
             self.problem.say("Choose at least one image.")

@@ -23,8 +23,8 @@ def opened(attempt: Attempt, trains: Network | None) -> "TensorFlow":
 
 
 class TensorFlow:
-    def model(self, network: Network, weights: Sequence[Array], attempt: Attempt) -> "EagerModel":
-        return EagerModel(network, weights, attempt)
+    def model(self, network: Network, weights: Sequence[Array], attempt: Attempt) -> "EagerRunner":
+        return EagerRunner(network, weights, attempt)
 
     def trainer(self, plan: Plan, loss: Loss, attempt: Attempt) -> GraphTrainer:
         return GraphTrainer(plan, loss, attempt)
@@ -38,7 +38,7 @@ class TensorFlow:
         return attempt.on_cpu("folded" if lean else "native")
 
 
-class EagerModel:
+class EagerRunner:
     def __init__(self, network: Network, weights: Sequence[Array], attempt: Attempt) -> None:
         self.network, self.convolutions = network, ConvolutionCount()
         self._device = devices.name_of(attempt.device)

@@ -152,7 +152,7 @@ class FewLaunches(Folded):
 
 
 class FoldedSlab(Folded):
-    """For a `Model`, whose tensors are the planes of one stack."""
+    """For a `Runner`, whose tensors are the planes of one stack."""
 
     def convolve(self, layer: Layer, x: Tensor, kernel: Tensor, *bias: Tensor) -> Tensor:
         planes = tf.concat(self._shifts(x, layer.kernel[0], layer.strides[0]), -1)

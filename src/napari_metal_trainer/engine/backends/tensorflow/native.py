@@ -102,7 +102,7 @@ class Native:
 
 
 class NativeSlab(Native):
-    """For a `Model`, whose tensors are the planes of one stack."""
+    """For a `Runner`, whose tensors are the planes of one stack."""
 
     def apply(self, layer: Layer, inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> Tensor:
         y = super().apply(layer, [tf.reshape(x, [1, *x.shape]) for x in inputs], weights)

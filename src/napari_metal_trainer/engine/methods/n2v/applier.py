@@ -11,7 +11,7 @@ from napari_metal_trainer.core.jobs.predict import Answer, ImageTask, ModelJob, 
 from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part, Report, Tiler, image_of
 
 
-class Applier:
+class N2VApplier:
     def __init__(self, job: ModelJob) -> None:
         self._network = job.network
 
@@ -31,3 +31,6 @@ def without_padding(image: NetworkImage, parts: Iterable[Part]) -> Iterator[tupl
         shape = np.minimum(origin + values.shape[:-1], image.inner_shape) - start
         if (shape > 0).all():
             yield slices(start, shape), values[slices(start - origin, shape)]
+
+
+APPLIER = N2VApplier

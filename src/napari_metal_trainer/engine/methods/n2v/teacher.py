@@ -23,7 +23,7 @@ from napari_metal_trainer.engine.methods.n2v.config import n2v_config
 from napari_metal_trainer.engine.training.patches import StagedData, Window
 
 
-class Teacher:
+class N2VTeacher:
     closing_margin = 0.0  # nearly all of the loss is the noise itself, so a small share is much
 
     lowest_probability = None
@@ -84,3 +84,6 @@ class Teacher:
         scaling = self._data.dataset.normalisation
         assert isinstance(scaling, Standardised)
         (model / CONFIG_FILE).write_text(json.dumps(n2v_config(self._network, self._plan, scaling)))
+
+
+TEACHER = N2VTeacher

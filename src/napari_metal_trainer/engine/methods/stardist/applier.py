@@ -43,7 +43,7 @@ def find_outlines(
     return survivors(rays, map(candidates, parts), thresholds.nms, file, report)
 
 
-class Applier:
+class StarDistApplier:
     def __init__(self, job: ModelJob) -> None:
         assert isinstance(job.network, StarDistNetwork) and job.thresholds is not None
         self._network, self._thresholds, self._border = job.network, job.thresholds, job.border
@@ -79,3 +79,6 @@ def _write(outlines: Outlines, shape: Shape, files: TaskFiles, report: Report) -
         for box in boxes:
             labels.write(box, ids[labels.read(box)])
     np.save(files.probabilities, outlines.probabilities[shown[1:]])
+
+
+APPLIER = StarDistApplier

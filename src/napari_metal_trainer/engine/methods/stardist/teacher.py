@@ -34,7 +34,7 @@ RAY_WEIGHT = 0.2
 BACKGROUND_RAY_WEIGHT = 1e-4
 
 
-class Teacher:
+class StarDistTeacher:
     # Few objects are held out, so a check in mid-training can be lucky. Settled weights find more.
     closing_margin = 0.1
     lowest_probability = LOWEST_PROBABILITY
@@ -163,3 +163,6 @@ class Teacher:
         (model / CONFIG_FILE).write_text(json.dumps(stardist_config(self._network) | training))
         assert scores.thresholds is not None
         scores.thresholds.save(model / THRESHOLDS_FILE)
+
+
+TEACHER = StarDistTeacher

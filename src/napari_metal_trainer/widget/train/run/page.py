@@ -10,17 +10,17 @@ from qtpy.QtWidgets import QWidget
 from napari_metal_trainer.core import events
 from napari_metal_trainer.core.words import duration_text
 from napari_metal_trainer.results.curves import Curves
-from napari_metal_trainer.widget.train.device_load import Load
 from napari_metal_trainer.widget.train.jobs import Picture
-from napari_metal_trainer.widget.train.outcome import Outcome
-from napari_metal_trainer.widget.train.preview import PreviewLayers
+from napari_metal_trainer.widget.train.run.device_load import Load
+from napari_metal_trainer.widget.train.run.ending import Ending
+from napari_metal_trainer.widget.train.run.preview import PreviewLayers
 from napari_metal_trainer.widget.ui.controls import Message, ProgressRow, column, row
-from napari_metal_trainer.widget.ui.layout import Card, Cards, link
+from napari_metal_trainer.widget.ui.forms import Card, Cards, link
 from napari_metal_trainer.widget.ui.style import colours
 from napari_metal_trainer.widget.ui.tasks import Task
 
 if TYPE_CHECKING:
-    from napari_metal_trainer.widget.train.plot import LossPlot
+    from napari_metal_trainer.widget.train.run.plot import LossPlot
 
 REDRAW_MS = 500
 MESSAGES_SHOWN = 3
@@ -61,7 +61,7 @@ class RunPage(QWidget):
         self.progress = _TrainingProgress(
             task, "Stop and keep the best model", "End the training now. You can resume it later."
         )
-        self.outcome = Outcome()
+        self.outcome = Ending()
         self._layout = column(
             self, self.heading, self.device, self._preview_row, self.advice, self.messages
         )
@@ -90,7 +90,7 @@ class RunPage(QWidget):
 
     def add_plot(self) -> None:
         if self.plot is None:
-            from napari_metal_trainer.widget.train.plot import LossPlot
+            from napari_metal_trainer.widget.train.run.plot import LossPlot
 
             self.plot = LossPlot()
             self._layout.insertWidget(2, self.plot, 100)

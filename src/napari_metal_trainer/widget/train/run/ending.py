@@ -8,13 +8,13 @@ from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.settings import DEFAULT_MINUTES
 from napari_metal_trainer.core.words import duration_text
 from napari_metal_trainer.widget.ui.controls import Level, Message, button, column, row
-from napari_metal_trainer.widget.ui.layout import link
+from napari_metal_trainer.widget.ui.forms import link
 
 _LEVELS: dict[str, Level] = {"finished": "success", "stopped": "info", "failed": "error"}
 _NEXT = "Review shows how good the model is; Apply uses it on your images."
 
 
-class Outcome(QWidget):
+class Ending(QWidget):
     resume_requested = Signal(object)
     """With the keywords for `resume`."""
 

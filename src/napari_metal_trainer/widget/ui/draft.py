@@ -7,15 +7,13 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_metal_trainer.core.settings import (
     DEFAULT_MINUTES,
-    N2VSettings,
+    SETTINGS,
     ReadOptions,
     Region,
     Settings,
-    StarDistSettings,
 )
 from napari_metal_trainer.data.settings_file import make_settings
 
-SETTINGS: dict[str, type[Settings]] = {"stardist": StarDistSettings, "n2v": N2VSettings}
 ABOUT_THE_DATA = (*ReadOptions.model_fields, "split_binary_masks", "as_planes", "struct_axis")
 """These are forgotten when other images are chosen."""
 _SHARED = (
@@ -25,13 +23,13 @@ _SHARED = (
 
 
 class Draft(QObject):
-    """Values that describe the data or the machine hold for both methods; others for one."""
+    """Values that describe the data or the machine hold for every method; others for one."""
 
     changed = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.method: str = "stardist"
+        self.method = next(iter(SETTINGS))
         self._values: dict[str, dict[str, Any]] = {method: {} for method in SETTINGS}
 
     def get(self, name: str) -> Any:
@@ -41,6 +39,10 @@ class Draft(QObject):
     @property
     def minutes(self) -> Any:
         return None if self.get("steps") else self.get("minutes") or DEFAULT_MINUTES
+
+    @property
+    def needs_labels(self) -> bool:
+        return SETTINGS[self.method].needs_labels
 
     def set_method(self, method: str) -> None:
         self.method = method

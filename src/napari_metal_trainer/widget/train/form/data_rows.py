@@ -6,10 +6,10 @@ from typing import Any
 from qtpy.QtCore import QObject
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.widget.train.checker import Checker
-from napari_metal_trainer.widget.train.draft import Draft
+from napari_metal_trainer.widget.train.form.checker import Checker
 from napari_metal_trainer.widget.ui.controls import Message, button, row
-from napari_metal_trainer.widget.ui.layout import Rows, link, reveal
+from napari_metal_trainer.widget.ui.draft import Draft
+from napari_metal_trainer.widget.ui.forms import Rows, link, reveal
 from napari_metal_trainer.widget.viewer.axes_dialog import ReadingDialog
 from napari_metal_trainer.widget.viewer.blank_layers import add_labels_layer
 from napari_metal_trainer.widget.viewer.boxes import Boxes
@@ -38,10 +38,10 @@ class DataRows(QObject):
         rows.add("", self.boxes.planes)
 
     def show(self) -> None:
-        selection, segmenting = self.picker.selection, self._draft.method == "stardist"
+        selection, segmenting = self.picker.selection, self._draft.needs_labels
         survey = self._checker.result.survey if self._checker.result else None
         # A blank keeps the line's room while the data is checked, so the form does not jump.
-        blank = " " * bool(selection.images)
+        blank = " " if selection.images else ""
         self.image_summary.say(survey.image_summary if survey else blank)
         self.edit.setVisible(bool(selection.images))
         self.edit.setEnabled(survey is not None or not self._checker.busy)
@@ -49,12 +49,12 @@ class DataRows(QObject):
         self.new_labels.setVisible(not selection.image_path)
         self.new_labels.setEnabled(bool(selection.pairs))
         self.picker.labels_folder.setVisible(bool(selection.image_path))
-        labels = survey.label_summary if survey else blank * selection.has_labels
+        labels = survey.label_summary if survey else blank if selection.has_labels else ""
         self.label_summary.say(labels if segmenting else "")
         self.follow_selection()
 
     def follow_selection(self) -> None:
-        shown = self._draft.method == "stardist" and bool(self.picker.selection.pairs)
+        shown = self._draft.needs_labels and bool(self.picker.selection.pairs)
         reveal(self._boxes_row, shown)
         self.boxes.planes.setVisible(shown and self.boxes.has_planes)
         self.boxes.show()

@@ -5,29 +5,29 @@ from typing import Any
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QScrollArea, QWidget
 
+from napari_metal_trainer.api.history import RunEntry
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.findings import Finding, Fix, Place
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.settings import Settings
-from napari_metal_trainer.widget.train.advanced import Advanced
-from napari_metal_trainer.widget.train.checker import Checker
-from napari_metal_trainer.widget.train.data_rows import DataRows
-from napari_metal_trainer.widget.train.draft import Draft
-from napari_metal_trainer.widget.train.earlier import Earlier
-from napari_metal_trainer.widget.train.findings import FindingList
-from napari_metal_trainer.widget.train.footer import Footer
-from napari_metal_trainer.widget.train.gauge import MemoryGauge
-from napari_metal_trainer.widget.train.guidance import Situation, guide, worth_listing
-from napari_metal_trainer.widget.train.options import Options
-from napari_metal_trainer.widget.train.places import Places
+from napari_metal_trainer.widget.train.form.advanced import Advanced
+from napari_metal_trainer.widget.train.form.checker import Checker
+from napari_metal_trainer.widget.train.form.data_rows import DataRows
+from napari_metal_trainer.widget.train.form.findings import FindingList
+from napari_metal_trainer.widget.train.form.footer import Footer
+from napari_metal_trainer.widget.train.form.gauge import MemoryGauge
+from napari_metal_trainer.widget.train.form.guidance import Situation, guide, worth_listing
+from napari_metal_trainer.widget.train.form.options import Options
+from napari_metal_trainer.widget.train.form.places import Places
 from napari_metal_trainer.widget.ui.controls import column
+from napari_metal_trainer.widget.ui.draft import Draft
 from napari_metal_trainer.widget.ui.engine import EngineCard, Machine
-from napari_metal_trainer.widget.ui.layout import Cards, Rows
+from napari_metal_trainer.widget.ui.forms import Cards, Rows
 from napari_metal_trainer.widget.ui.tasks import explain
 from napari_metal_trainer.widget.viewer.layer_events import LayerWatcher
 
 
-class Form(QWidget):
+class TrainForm(QWidget):
     """Every change leads to `_check` or `_draw`, which work everything out afresh."""
 
     train_requested = Signal()
@@ -39,7 +39,7 @@ class Form(QWidget):
         self.machine = Machine(self)
         self.watcher = LayerWatcher(viewer, self)
         self.places = Places(viewer, self)
-        self.earlier = Earlier()
+        self.earlier: list[RunEntry] = []
         self.plan: Plan | None = None
         self._settings: Settings | None = None
         self._problem = ""
@@ -61,14 +61,14 @@ class Form(QWidget):
 
     def settings(self) -> Settings:
         """Raises InputError."""
-        boxes = self.data.boxes.regions() if self.draft.method == "stardist" else ()
+        boxes = self.data.boxes.regions() if self.draft.needs_labels else ()
         return self.draft.settings(boxes)
 
     def complain(self, problem: str) -> None:
         self.notices.complain(problem)
         self._draw()
 
-    def set_earlier(self, earlier: Earlier) -> None:
+    def set_earlier(self, earlier: list[RunEntry]) -> None:
         self.earlier = earlier
         self._draw()
 
@@ -158,10 +158,12 @@ class Form(QWidget):
                 findings = plan.findings
             except InputError as error:
                 problem = str(error)
-        if self.machine.problem:
+        if hardware is None:
+            problem = problem or self.machine.problem
+        elif self.machine.problem:
             findings += (Finding(level="warning", code="engine", message=self.machine.problem),)
         return Situation(
-            self.draft.method,
+            self.draft.needs_labels,
             self.picker.selection,
             engine_missing=self.engine.missing,
             problem=problem,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from napari.experimental import link_layers
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.data.io.layers import result_layer
@@ -39,7 +40,6 @@ class PreviewLayers:
         self.picture: Picture | None = None
         self._sources: list[Any] = []
         self._is_excerpt = False
-        self._links: list[_Link] = []
 
     def update(self, picture: Picture) -> None:
         before, self.picture = self.picture, picture
@@ -81,7 +81,7 @@ class PreviewLayers:
         self._is_excerpt = not (pairs and all(is_open(self._viewer, s) for s in self._sources))
         if self._is_excerpt:
             self._sources = self._own.add_excerpt(_excerpt(picture))
-        self.layers, self._links = [], []
+        self.layers = []
         for source, data, keywords in self._parts(picture):
             self.layers.append(self._add_layer(source, data, keywords, _is_labels(picture)))
         if is_open(self._viewer, active):  # the user may be painting
@@ -95,7 +95,9 @@ class PreviewLayers:
         blending = "additive" if self.layers else "translucent_no_depth"
         layer = self._own.add("image", data, name=NAME, blending=blending, **keywords)
         layer.contrast_limits_range = source.contrast_limits_range
-        self._links.append(_Link(source, layer))
+        for name in _SHARED:
+            setattr(layer, name, getattr(source, name))
+        link_layers([source, layer], _SHARED)
         return layer
 
     def _parts(self, picture: Picture) -> Iterator[_Part]:
@@ -120,22 +122,6 @@ class PreviewLayers:
             each = dataset.source_channels // len(self._sources)
             for number in sorted({channel // each for channel in dataset.channels}):
                 yield self._sources[number], whole[..., number * each : (number + 1) * each]
-
-
-class _Link:
-    """Two layers keep the same contrast, whichever is adjusted, for as long as this lives."""
-
-    def __init__(self, source: Any, preview: Any) -> None:
-        self._pair = source, preview
-        for name in _SHARED:
-            setattr(preview, name, getattr(source, name))
-            for layer in self._pair:
-                getattr(layer.events, name).connect(self._copy)
-
-    def _copy(self, event: Any) -> None:
-        other, value = self._pair[event.source is self._pair[0]], getattr(event.source, event.type)
-        with getattr(other.events, event.type).blocker(self._copy):
-            setattr(other, event.type, value)
 
 
 def _is_labels(picture: Picture) -> bool:

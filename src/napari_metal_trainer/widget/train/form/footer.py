@@ -6,21 +6,21 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.api.settings_code import as_python
-from napari_metal_trainer.widget.train.guidance import Guide
+from napari_metal_trainer.widget.train.form.guidance import Guide
 from napari_metal_trainer.widget.ui.controls import Message, button, column, row, tip
 from napari_metal_trainer.widget.ui.engine import DoctorDialog, copy_text
-from napari_metal_trainer.widget.ui.layout import link
+from napari_metal_trainer.widget.ui.forms import link
 from napari_metal_trainer.widget.ui.tasks import Task
 
 if TYPE_CHECKING:
-    from napari_metal_trainer.widget.train.form import Form
+    from napari_metal_trainer.widget.train.form.page import TrainForm
 
 _COPY = "Copy as Python"
 _TRAIN_TIP = "Start training. The viewer shows the model's result while it learns."
 
 
 class Footer(QWidget):
-    def __init__(self, viewer: Any, form: "Form") -> None:
+    def __init__(self, viewer: Any, form: "TrainForm") -> None:
         super().__init__()
         self._viewer, self._form = viewer, form
         self._sampling = Task(self, "Making the sample")
@@ -63,7 +63,7 @@ class Footer(QWidget):
         self.copy.setEnabled(self._form.plan is not None)
 
     def _open_sample(self) -> None:
-        segmenting = self._form.draft.method == "stardist"
+        segmenting = self._form.draft.needs_labels
         self._sampling.call(lambda: _sample(segmenting))
 
     def _add_layers(self, layers: list[tuple[Any, dict[str, Any], str]]) -> None:
@@ -72,7 +72,9 @@ class Footer(QWidget):
 
     def _copy(self) -> None:
         settings = self._form.settings()
-        copy_text(as_python(settings, *self._form.picker.selection.expressions(settings.method)))
+        copy_text(
+            as_python(settings, *self._form.picker.selection.expressions(settings.needs_labels))
+        )
         self.copy.setText("Copied")
         self._later = QTimer(self, singleShot=True)
         self._later.timeout.connect(self._offer_copy)

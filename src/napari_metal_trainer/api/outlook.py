@@ -1,4 +1,4 @@
-"""What the Apply tab does in its worker threads. Nothing here touches a widget or a layer."""
+"""What can be known about applying a model before it is applied, for the Apply tab."""
 
 import threading
 from contextlib import suppress
@@ -59,7 +59,7 @@ def look(request: Request) -> Outlook:
         sources = listed(as_sources(request.images), files_are_planes=False)
         source = _first_usable(sources, model, options)
         samples = open_samples(source, options.replace(channels=None))
-        files = len(sources) * isinstance(request.images, Path)
+        files = len(sources) if isinstance(request.images, Path) else 0
         seen = Outlook(model, samples[0].stack, None, _summary(samples, files), files)
         scene = open_scenes(source, model, options)[0]
         if scene.stack.axes != samples[0].stack.axes:  # the model settles a guess
@@ -73,7 +73,7 @@ def look(request: Request) -> Outlook:
 
 
 def _summary(samples: list[Sample], files: int) -> str:
-    several = f"{count_text(files, 'file')}. {samples[0].stack.name}: " * (files > 1)
+    several = f"{count_text(files, 'file')}. {samples[0].stack.name}: " if files > 1 else ""
     return several + image_summary(samples)
 
 
@@ -88,8 +88,9 @@ def _first_usable(sources: list[Source], model: Model, options: ApplyOptions) ->
 
 def model_text(model: Model) -> str:
     network, size = model.network, model.card and model.card.voxel_size_um
-    parts = ["Segments nuclei" if network.method == "stardist" else "Denoises", f"{network.ndim}D"]
-    parts += [count_text(network.channels, "channel")] * (network.channels > 1)
+    parts = [model.method.title, f"{network.ndim}D"]
+    if network.channels > 1:
+        parts.append(count_text(network.channels, "channel"))
     return ", ".join([*parts, voxel_text(size)] if size else parts)
 
 

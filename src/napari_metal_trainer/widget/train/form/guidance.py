@@ -13,10 +13,8 @@ Action = Literal["sample", "new_labels"]
 _STILL_PAINTING = {"no_objects", "too_few_objects"}
 
 _OPEN = "Open an image (drag it into napari) or choose a folder of images."
-_NO_IMAGE = {
-    "stardist": f"{_OPEN} You will label some nuclei, and the model learns to find the rest.",
-    "n2v": f"{_OPEN} The noisy images are all it takes: no clean ones are needed.",
-}
+_WITH_LABELS = "You will label some nuclei, and the model learns to find the rest."
+_WITHOUT_LABELS = "The noisy images are all it takes: no clean ones are needed."
 _PAINT = (
     "Paint each nucleus in a colour of its own (press M for a new one), in every plane that it "
     "reaches. Label at least 30; 50 is a good start. To label only part of the image, press "
@@ -26,7 +24,7 @@ _PAINT = (
 
 @dataclass(frozen=True)
 class Situation:
-    method: str
+    needs_labels: bool
     selection: Selection
     engine_missing: bool = False
     problem: str = ""
@@ -46,10 +44,12 @@ class Guide:
 def guide(now: Situation) -> Guide:
     selection = now.selection
     if not selection.images:
-        return Guide(_NO_IMAGE[now.method], action="sample")
+        return Guide(
+            f"{_OPEN} {_WITH_LABELS if now.needs_labels else _WITHOUT_LABELS}", action="sample"
+        )
     if now.problem:
         return Guide(now.problem, "error")
-    if now.method == "stardist" and not selection.has_labels:
+    if now.needs_labels and not selection.has_labels:
         return _ask_for_labels(selection)
     if errors := [finding for finding in worth_listing(now) if finding.level == "error"]:
         problems = "the problem" if len(errors) == 1 else f"the {len(errors)} problems"
@@ -57,7 +57,9 @@ def guide(now: Situation) -> Guide:
     if any(finding.code in _STILL_PAINTING for finding in now.findings):
         return Guide(_PAINT)
     if now.plan is None:
-        return Guide("Checking the images…" + f" {now.checked:.0%}" * bool(now.checked))
+        return Guide(
+            f"Checking the images… {now.checked:.0%}" if now.checked else "Checking the images…"
+        )
     if now.engine_missing:
         return Guide("The data is ready. To train, first set up the engine, above.")
     return _ready(now.plan, now.findings)

@@ -46,11 +46,11 @@ class Checker(QObject):
     def want(self, selection: Selection, settings: Settings, edited: bool = False) -> None:
         from napari_metal_trainer.data.survey.survey import reading_key
 
-        plain = settings.replace(regions=()) if settings.method == "stardist" else settings
+        plain = settings.replace(regions=()) if settings.needs_labels else settings
         key = (selection, reading_key(plain), settings.start_from)
         if key == self._key and not edited:
             return
-        work = partial(_check, settings, *selection.sources(settings.method))
+        work = partial(_check, settings, *selection.sources(settings.needs_labels))
         if is_new := key != self._key:
             self.clear()
         self._key, self._work, self._due = key, work, True

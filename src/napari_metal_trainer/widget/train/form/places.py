@@ -70,7 +70,7 @@ def _read(
     sample: Sample, place: Place, selection: Selection, settings: Settings
 ) -> tuple[Excerpt, Place]:
     box = Box(place.start, place.stop).grown(MARGIN) & Box.whole(sample.shape)
-    mask = _labels_of(sample, selection, settings) if settings.method == "stardist" else None
+    mask = _labels_of(sample, selection, settings) if settings.needs_labels else None
     labels = mask.read(box.slices)[..., 0].astype("int64") if mask else None
     image = sample.read(box.slices)
     return Excerpt(sample.info.name, box.start, sample.voxel_size_um, image, labels), place

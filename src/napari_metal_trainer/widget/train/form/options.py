@@ -5,11 +5,12 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
+from napari_metal_trainer.api.history import RunEntry
 from napari_metal_trainer.core.hardware import Hardware
-from napari_metal_trainer.widget.train.draft import Draft
-from napari_metal_trainer.widget.train.earlier import METHOD_NAMES, MOST_LISTED, Earlier
+from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.widget.ui.controls import ask_for_path, button, row
-from napari_metal_trainer.widget.ui.layout import Option, Selector
+from napari_metal_trainer.widget.ui.draft import Draft
+from napari_metal_trainer.widget.ui.forms import Option, Selector
 
 _TIMES = {
     2: "About 2 minutes: a first look",
@@ -20,18 +21,15 @@ _TIMES = {
     180: "About 3 hours",
     480: "About 8 hours: overnight",
 }
-_METHOD_TIPS: dict[str, str] = {
-    "stardist": "Train StarDist to outline every nucleus, from some that you have labelled.",
-    "n2v": "Train Noise2Void to remove noise. It learns from the noisy images alone.",
-}
+MOST_LISTED = 12
 
 
 class Options:
     def __init__(self, draft: Draft, parent: QWidget) -> None:
         self._draft, self._parent = draft, parent
         self.methods = {
-            method: button(name, _METHOD_TIPS[method], partial(draft.set_method, method))
-            for method, name in METHOD_NAMES.items()
+            name: button(method.task, method.help, partial(draft.set_method, name))
+            for name, method in METHODS.items()
         }
         for each in self.methods.values():
             each.setCheckable(True)
@@ -53,7 +51,7 @@ class Options:
             lambda choice: draft.change(device=choice),
         )
 
-    def show(self, hardware: Hardware | None, earlier: Earlier) -> None:
+    def show(self, hardware: Hardware | None, earlier: list[RunEntry]) -> None:
         for method, each in self.methods.items():
             each.setChecked(method == self._draft.method)
         self._show_start(earlier)
@@ -63,8 +61,10 @@ class Options:
         devices = [(auto, None), *((gpu.name, gpu.choice) for gpu in gpus), ("CPU", "cpu")]
         self.device.offer(devices, self._draft.get("device"))
 
-    def _show_start(self, earlier: Earlier) -> None:
-        models = [(text, p) for method, text, p in earlier.models if method == self._draft.method]
+    def _show_start(self, earlier: list[RunEntry]) -> None:
+        models = [
+            (r.title, r.path) for r in earlier if r.has_model and r.method == self._draft.method
+        ]
         options: list[Option] = [("A new model", None), *models[:MOST_LISTED]]
         chosen = self._draft.get("start_from")
         if chosen not in [path for _, path in options]:
@@ -78,7 +78,7 @@ class Options:
             options.append((f"{self._draft.get('steps')} steps", None))
         elif minutes not in _TIMES:
             text = f"{minutes:g}" if isinstance(minutes, float) else str(minutes)
-            options.append((f"About {text} minute{'s' * (text != '1')}", minutes))
+            options.append((f"About {text} {'minute' if text == '1' else 'minutes'}", minutes))
         self.time.offer(options, minutes)
 
     def _browse(self) -> None:

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QPushButton, QWidget
 
 from napari_metal_trainer.core.findings import Finding
 from napari_metal_trainer.widget.ui.controls import Level, column
-from napari_metal_trainer.widget.ui.layout import Card, Cards, link
+from napari_metal_trainer.widget.ui.forms import Card, Cards, link
 
 SHOWN = 2
 _LEVELS: dict[str, Level] = {

@@ -4,33 +4,36 @@ from functools import partial
 
 from magicgui.widgets import LineEdit
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QWidget
 
+from napari_metal_trainer.api.machine import home
+from napari_metal_trainer.core.fields import about
 from napari_metal_trainer.core.plan import Choice, Plan
+from napari_metal_trainer.core.settings import SETTINGS, ReadOptions
 from napari_metal_trainer.core.words import shape_text
-from napari_metal_trainer.supervisor.home import home
-from napari_metal_trainer.widget.train.draft import SETTINGS, Draft
-from napari_metal_trainer.widget.ui.controls import Message, PathPicker, column, tip
-from napari_metal_trainer.widget.ui.fields import FIELDS, parsed, shown
-from napari_metal_trainer.widget.ui.layout import Rows, Selector, link, reveal
+from napari_metal_trainer.widget.ui.controls import Message, PathPicker, tip
+from napari_metal_trainer.widget.ui.draft import Draft
+from napari_metal_trainer.widget.ui.fields import parsed, shown
+from napari_metal_trainer.widget.ui.forms import Fold, Rows, Selector, link, reveal
 from napari_metal_trainer.widget.ui.preferences import prefer, preferences
 
+IN_THE_FORM = {*ReadOptions.model_fields, "device", "start_from", "regions"}
+FIELDS = {name: x for name, x in about(*SETTINGS.values()).items() if name not in IN_THE_FORM}
 
-class Advanced(QWidget):
+
+class Advanced(Fold):
     """Its rows are built when it is first opened."""
 
     folder_changed = Signal()
 
     def __init__(self, draft: Draft) -> None:
-        super().__init__()
+        self._body = Rows()
+        super().__init__(
+            "Every planned value, why it was chosen, and a way to change it.", self._body
+        )
         self._draft = draft
         self._plan: Plan | None = None
         self.lines: dict[str, _Line] = {}
-        self.toggle = link("", "Every planned value, why it was chosen, and a way to change it.")
-        self.toggle.setCheckable(True)
-        self.toggle.toggled.connect(self._draw)
-        self._body = Rows()
-        column(self, self.toggle, self._body)
+        self.toggled.connect(self._draw)
         self._draw()
 
     def show_plan(self, plan: Plan | None) -> None:
@@ -38,10 +41,9 @@ class Advanced(QWidget):
         self._draw()
 
     def _draw(self) -> None:
-        is_open, plan = self.toggle.isChecked(), self._plan
+        is_open, plan = self.isExpanded(), self._plan
         summary = f" (patch {shape_text(plan.patch)}, batch {plan.batch})" if plan else ""
-        self.toggle.setText(f"{'▾' if is_open else '▸'} Advanced{summary}")
-        self._body.setVisible(is_open)
+        self.setText(f"Advanced{summary}")
         if is_open:
             if not self.lines:
                 self._build()
@@ -73,9 +75,9 @@ class _Line:
         self._name, self._field, self._draft = name, FIELDS[name], draft
         self.editor: Selector | LineEdit
         if self._field.options:
-            self.editor = Selector(self._field.tooltip, self._set)
+            self.editor = Selector(self._field.help, self._set)
         else:
-            self.editor = LineEdit(tooltip=tip(f"{self._field.tooltip} Leave empty for automatic."))
+            self.editor = LineEdit(tooltip=tip(f"{self._field.help} Leave empty for automatic."))
             self.editor.native.editingFinished.connect(partial(self._typed, self.editor))
         self.reason = Message(level="hint")
         self._widgets = rows.add(self._field.title, self.editor.native)

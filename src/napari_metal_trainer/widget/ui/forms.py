@@ -1,4 +1,4 @@
-"""Controls that the Train tab's forms are made of."""
+"""Controls that the tabs' forms are made of."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QFrame, QGridLayout, QHBoxLayout, QLabel, QPushButton, QWidget
+from superqt import QCollapsible
 
 from napari_metal_trainer.widget.ui.controls import (
     Level,
@@ -104,6 +105,27 @@ def link(text: str, tooltip: str, on_click: Callable[[], object] | None = None) 
     made.setProperty("link", True)
     made.setCursor(Qt.CursorShape.PointingHandCursor)
     return made
+
+
+class Fold(QCollapsible):
+    """Advanced settings, out of sight until they are asked for."""
+
+    def __init__(self, tooltip: str, content: QWidget) -> None:
+        super().__init__("Advanced")
+        self.toggle = self.toggleButton()
+        self.toggle.setToolTip(tip(tooltip))
+        self.toggle.setProperty("link", True)
+        self.setContent(content)
+        self.setDuration(0)
+        self.collapse(animate=False)
+        content.hide()
+        self.toggled.connect(self._fit)
+        (self.layout() or QHBoxLayout()).setContentsMargins(0, 0, 0, 0)
+
+    def _fit(self, expanded: bool) -> None:
+        """The rows come and go, so the height that it opened with must not be a limit."""
+        self.content().setMaximumHeight(2**24 - 1)
+        self.content().setVisible(expanded)
 
 
 class Card(QFrame):
