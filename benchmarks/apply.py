@@ -23,7 +23,7 @@ import tifffile
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.words import GB, shape_text
-from napari_metal_trainer.data.simulated import simulated_noisy_stack, simulated_nuclei
+from napari_metal_trainer.data.simulation.samples import simulated_noisy_stack, simulated_nuclei
 from napari_metal_trainer.supervisor.install.environment import engine_python
 
 MOST_GROWTH = 12

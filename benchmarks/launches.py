@@ -14,7 +14,7 @@ from tempfile import mkdtemp
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.data.simulated import simulated_nuclei
+from napari_metal_trainer.data.simulation.samples import simulated_nuclei
 
 SCRATCH = Path(mkdtemp())
 TRACE = SCRATCH / "trace"

@@ -29,7 +29,7 @@ def write_data(folder: Path, gigabytes: float) -> None:
     import numpy as np
     import zarr
 
-    from napari_metal_trainer.data.simulated import simulated_nuclei
+    from napari_metal_trainer.data.simulation.samples import simulated_nuclei
 
     image, labels = simulated_nuclei(shape=CHUNK)
     counts = (max(1, round(gigabytes * 1e9 / image.nbytes / ACROSS**2)), ACROSS, ACROSS)

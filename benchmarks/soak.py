@@ -21,7 +21,7 @@ import psutil
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.data.simulated import simulated_nuclei
+from napari_metal_trainer.data.simulation.samples import simulated_nuclei
 
 FAULTS = {"SIGKILL": 4, "SIGABRT": 3, "SIGSEGV": 2, "SIGSTOP": 2, "host killed": 2}
 LONGEST_CALM = 16.0

@@ -20,7 +20,7 @@ import napari_metal_trainer as nmt
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.settings import Settings
-from napari_metal_trainer.data.simulated import (
+from napari_metal_trainer.data.simulation.samples import (
     simulated_noisy_stack,
     simulated_nuclei,
 )

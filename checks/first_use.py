@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QApplication
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
-from napari_metal_trainer.data.simulated import (
+from napari_metal_trainer.data.simulation.samples import (
     VOXEL_SIZE_UM,
     simulated_noisy_stack,
     simulated_nuclei,

@@ -13,7 +13,7 @@ from metal_sim import build as metal_sim
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.jobs.training import Trial
-from napari_metal_trainer.data.simulated import (
+from napari_metal_trainer.data.simulation.samples import (
     VOXEL_SIZE_UM,
     simulated_noisy_stack,
     simulated_nuclei,
@@ -128,3 +128,12 @@ def denoise(noisy_stack, tmp_path):
         )
 
     return train
+
+
+@pytest.fixture(scope="session")
+def pytorch_python():
+    """`.ci/run` makes it; it is too large a download for `./run test`."""
+    python = Path(__file__).parents[1] / "build" / "pytorch" / "bin" / "python"
+    if not (python.exists() or os.environ.get("CI")):
+        pytest.skip("no PyTorch in build/pytorch; docs/contributing.md says how to get one")
+    return python

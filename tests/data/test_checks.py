@@ -8,7 +8,7 @@ from scipy import ndimage
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.settings import N2VSettings, Region, StarDistSettings
 from napari_metal_trainer.data.io.sources import Source
-from napari_metal_trainer.data.simulated import simulated_noisy_stack, simulated_nuclei
+from napari_metal_trainer.data.simulation.samples import simulated_noisy_stack, simulated_nuclei
 from napari_metal_trainer.data.survey.survey import reading_key, survey
 
 STARDIST, N2V = StarDistSettings(), N2VSettings()

@@ -13,7 +13,7 @@ from napari_metal_trainer.core.run.dataset import UNLABELLED, Dataset
 from napari_metal_trainer.core.settings import N2VSettings, Region, StarDistSettings
 from napari_metal_trainer.data import intensities
 from napari_metal_trainer.data.io.sources import Source
-from napari_metal_trainer.data.simulated import simulated_noisy_stack, simulated_nuclei
+from napari_metal_trainer.data.simulation.samples import simulated_noisy_stack, simulated_nuclei
 from napari_metal_trainer.data.survey import labelled, unlabelled
 from napari_metal_trainer.data.survey.staging import stage
 from napari_metal_trainer.data.survey.survey import survey

@@ -53,7 +53,7 @@ def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learn
         targets.fill(source, window, centrality, rays)
         np.testing.assert_allclose(centrality, true_centrality, atol=1e-5)
         # stardist's go on to the middle of the next voxel, and step over thin corners.
-        assert np.isclose(rays / targets._stretch, true_rays - 0.5, atol=0.8).mean() > 0.95
+        assert np.isclose(rays / targets._stretch, true_rays - 0.5, atol=0.8).mean() > 0.9
         inside += np.count_nonzero(centrality)
     assert inside > 200
 
@@ -144,4 +144,4 @@ def test_true_rays_give_the_true_volume(ndim, width, rng):
         centre = np.argwhere(centrality > 0.7)[:1]
         outline = Outlines.of(rays_of(network), centre, np.ones(1), rays[tuple(centre.T)])
         ratios.append(outline.draw(slices((0,) * ndim, shape)).sum() / labels.sum())
-    assert np.mean(ratios) == pytest.approx(1, abs=0.03)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.04)

@@ -62,7 +62,7 @@ def test_the_denoising_example(kernel):
 
 INTERRUPTED = """
 import napari_metal_trainer as nmt
-from napari_metal_trainer.data.simulated import simulated_noisy_stack
+from napari_metal_trainer.data.simulation.samples import simulated_noisy_stack
 noisy = simulated_noisy_stack(shape=(192, 192))[0]
 run = nmt.train(nmt.N2VSettings(minutes=60, filters=8, device="cpu"), noisy, out="run")
 """

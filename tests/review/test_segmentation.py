@@ -11,7 +11,7 @@ from napari_metal_trainer.cli import main
 from napari_metal_trainer.core.arrays.matching import Overlaps
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.data.simulated import simulated_nuclei
+from napari_metal_trainer.data.simulation.samples import simulated_nuclei
 from napari_metal_trainer.methods.stardist.review import IOUS
 from napari_metal_trainer.supervisor.journal import holding
 

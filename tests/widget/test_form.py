@@ -22,7 +22,7 @@ import napari_metal_trainer as nmt
 from napari_metal_trainer.core.hardware import Device
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.data.io.layer_sources import world_matrix
-from napari_metal_trainer.data.simulated import simulated_nuclei
+from napari_metal_trainer.data.simulation.samples import simulated_nuclei
 from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
 from napari_metal_trainer.widget.train.form.advanced import FIELDS
 

@@ -17,7 +17,7 @@ from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.planning.planner import make_plan
 from napari_metal_trainer.planning.recipe import Start
 from napari_metal_trainer.results.models.folder import Model, open_model
-from napari_metal_trainer.supervisor.machine.hardware import measure_hardware
+from napari_metal_trainer.supervisor.machine.hardware import expected_probe, measure_hardware
 
 
 @dataclass(frozen=True)
@@ -64,4 +64,6 @@ def plan(settings: Settings, images: Any, labels: Any = None) -> Plan:
 
     Reads and checks the data; starts no engine and writes nothing.
     """
-    return preflight(settings, images, labels).plan(settings, measure_hardware())
+    return preflight(settings, images, labels).plan(
+        settings, measure_hardware(expected_probe(settings.backend))
+    )

@@ -72,6 +72,7 @@ class Run:
         rescale: bool = False,
         threshold: float | None = None,
         device: str = "auto",
+        backend: str = "auto",
         layout: str = "auto",
         threads: int | None = None,
         memory_limit_gb: float | None = None,

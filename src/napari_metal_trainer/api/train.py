@@ -64,7 +64,9 @@ def train(
         checked = preflight(settings, images, labels, stop=stop, on_event=listener)
         refuse_errors(checked.survey.findings)
         asked = awake_seconds()
-        found = expected_probe() if prepare_only else probe(stop=stop)
+        found = (
+            expected_probe(settings.backend) if prepare_only else probe(settings.backend, stop=stop)
+        )
         start += awake_seconds() - asked  # a machine is probed once, and no run should pay for it
         plan = checked.plan(settings, hardware := measure_hardware(found, folder.path))
         refuse_errors(plan.findings)
@@ -82,6 +84,7 @@ def resume(
     run: Run | str | os.PathLike[str],
     *,
     device: str | None = None,
+    backend: str | None = None,
     more_minutes: float | None = None,
     on_event: Listener | None = None,
     stop: threading.Event | None = None,
@@ -103,9 +106,10 @@ def resume(
             remember_run(folder.path)
             listener(Ended(status="finished", message=record.message, scores=record.scores))
             return run
-        record, found = resumed(folder, record, more_minutes, device=device), probe(stop=stop)
+        record = resumed(folder, record, more_minutes, device=device, backend=backend)
+        found = probe(record.settings.backend, stop=stop)
         hardware = measure_hardware(found, folder.path)
-        _carry_out(folder, record, found, hardware, device is not None, listener, stop)
+        _carry_out(folder, record, found, hardware, bool(device or backend), listener, stop)
     return run
 
 

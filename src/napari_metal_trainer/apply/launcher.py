@@ -30,7 +30,9 @@ class Launcher:
         self, model: Model, options: ApplyOptions, folder: Path, stop: threading.Event
     ) -> None:
         self._model, self._options, self._folder = model, options, folder
-        found = hardware.expected_probe() if options.device == "cpu" else hardware.probe(stop=stop)
+        found = hardware.expected_probe(options.backend)
+        if options.device != "cpu":
+            found = hardware.probe(options.backend, stop=stop)
         self._hardware = hardware.measure_hardware(found, folder)
         try:
             device = self._hardware.device(options.device)
@@ -54,7 +56,7 @@ class Launcher:
     def launch(self, shape: Sequence[float], first_task: int) -> Session:
         model, options, cost, tile = self._model, self._options, self._cost, self._tile(shape)
         slab = (self._tiling.slab,) if model.network.ndim == 3 else ()
-        attempt = self._attempt.replace(patch=(*slab, *tile))
+        attempt = self._attempt.replace(patch=(*slab, *tile), half_precision=False)
         thresholds = model.thresholds
         if thresholds and options.threshold:
             thresholds = thresholds.replace(prob=options.threshold)

@@ -11,6 +11,7 @@ from napari_metal_trainer.core.settings import Layout, OptimiserName
 MUON_RATE = 5
 """Muon's learning rate as a multiple of the plan's, which is Adam's."""
 MUON_WEIGHT_DECAY = 0.1
+RESIDENT_BYTES = 256 * 10**6
 
 
 class Attempt(Frozen):
@@ -21,12 +22,16 @@ class Attempt(Frozen):
     patch: Shape = ()
     """The training patch, or the prediction tile."""
     learning_rate_factor: float = 1.0
+    half_precision: bool = False
+    """Training's layers compute in bfloat16. Weights and updates never do."""
+    resident_bytes: int = RESIDENT_BYTES
+    """Staged data up to this size is kept in memory; more is read patch by patch."""
 
     def sized_like(self, other: "Attempt | Plan") -> "Attempt":
         return self.replace(micro_batch=other.micro_batch, patch=other.patch)
 
     def on_cpu(self, layout: Layout) -> "Attempt":
-        return self.replace(device=CPU, layout=layout)
+        return self.replace(device=self.device.cpu, layout=layout, half_precision=False)
 
 
 class BlindSpots(Frozen):

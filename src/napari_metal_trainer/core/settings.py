@@ -11,6 +11,7 @@ from napari_metal_trainer.core.fields import YES_NO, setting
 DEFAULT_MINUTES = 10.0
 MAX_MINUTES = 30 * 24 * 60
 Layout = Literal["native", "folded"]
+BackendName = Literal["tensorflow", "pytorch"]
 OptimiserName = Literal["adam", "muon"]
 
 
@@ -70,6 +71,12 @@ class MachineOptions(Frozen):
     device: DeviceChoice = setting(
         "auto", "Device", "Where the network runs. gpu:N picks one of several GPUs.",
         flag="--device auto|cpu|gpu")
+    backend: BackendName | Literal["auto"] = setting(
+        "auto", "Back end",
+        "The framework that runs the network. Auto takes the fastest that is installed. "
+        "The model is the same.",
+        options={"TensorFlow": "tensorflow", "PyTorch": "pytorch"},
+        flag="--backend auto|tensorflow|pytorch")
     layout: Layout | Literal["auto"] = setting(
         "auto", "Layout",
         "Folded runs a 3D network with 2D operations, which Apple's GPUs need. "

@@ -8,7 +8,6 @@ from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.arrays.tiling import Tiling
 from napari_metal_trainer.core.hardware import Device, Hardware
 from napari_metal_trainer.core.jobs.workload import (
-    RESIDENT_DATA_BYTES,
     batch_makers,
     held_out_tiling,
     validation_batches,
@@ -29,7 +28,7 @@ UNFOLDED_SHARE = 0.8  # the rest reuses what the backward pass has freed
 KEPT_SHARE = 0.7  # TensorFlow fuses some layers, and frees some outputs early
 SLACK_SHARE, MOST_SLACK = 0.5, 200 * 10**6  # the allocator holds on to small blocks only
 
-RUNTIME_PART = "TensorFlow and libraries"
+RUNTIME_PART = "the engine's libraries"
 DEVICE_PARTS = (
     "weights and optimiser", "activations and gradients", "convolution workspace",
     "held-out prediction",
@@ -75,7 +74,7 @@ class Workload:
             # It runs between steps, and reuses the memory that they have freed.
             "held-out prediction": working - activations - workspace,
             "freed but not returned": min(SLACK_SHARE * max(activations, prediction), MOST_SLACK),
-            "staged data": staged if staged <= RESIDENT_DATA_BYTES else 0,
+            "staged data": staged if staged <= self.attempt.resident_bytes else 0,
         }
         return {name: int(size) for name, size in parts.items()}
 

@@ -26,28 +26,34 @@ SIGNATURES = (
               r"libmetal_plugin\.dylib[\s\S]{0,600}?(Library not loaded|Symbol not found)"
               r"|(Library not loaded|Symbol not found)[\s\S]{0,600}?libmetal_plugin\.dylib"
               r'|platform is already registered with name: "METAL"'),
+    Signature("installation", "Two of the engine's libraries each bring their own OpenMP",
+              r"OMP: Error #15"),
     Signature("installation", WRONG_PROCESSOR,
               r"Illegal instruction|compiled to use AVX\w* instructions"),
     Signature("memory", "The GPU ran out of memory",
               r"Insufficient Memory|kIOGPUCommandBufferCallbackErrorOutOfMemory"
-              r"|CUDA_ERROR_OUT_OF_MEMORY"),
+              r"|CUDA_ERROR_OUT_OF_MEMORY|(CUDA|MPS backend|CUDA error:) out of memory"
+              r"|CU(BLAS|DNN)_STATUS_\w*ALLOC\w*_FAILED"),
     Signature("memory", "The data was too large for the GPU",
               r"Texture Descriptor Validation|MTLTextureDescriptor has \w+ \(.*\) greater than"
               r"|total bytes of NDArray > 2\*\*32|product of dimension sizes > 2\*\*31"
-              r"|buffer is not large enough"),
+              r"|buffer is not large enough|Invalid buffer size"),
     Signature("device", "The GPU reported an error", PRINTED_GPU_ERROR),
     Signature("memory", "Memory ran out", r"OOM when allocating tensor|ran out of memory"
-              r"|ResourceExhaustedError|MemoryError|bad_alloc|[Cc]annot allocate memory"),
+              r"|ResourceExhaustedError|MemoryError|bad_alloc|[Cc]an(no|')t allocate memory"),
     Signature("unsupported", "The GPU cannot run this network",
               r"input must be 4-dimensional|No OpKernel was registered to support Op"
               r"|No registered '\w+' OpKernel|could not find registered platform with id"
               r"|Could not find compiler for platform METAL|Cannot assign a device for operation"
               r"|only supports NHWC tensor format"
-              r"|DNN library (is not found|initialization failed)"),
-    Signature("unsupported", "TensorFlow no longer finds the GPU", r"does not list the GPU"),
+              r"|DNN library (is not found|initialization failed)"
+              r"|not (currently implemented for|supported on) (the )?MPS"
+              r"|no kernel image is available"),
+    Signature("unsupported", "The engine no longer finds the GPU", r"does not list the GPU"),
     Signature("device", "The GPU's driver crashed",
               r"NSInvalidArgumentException|unrecognized selector|EXC_BAD_ACCESS"
-              r"|CUDA_ERROR_(LAUNCH|ILLEGAL)\w+|CUDNN_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR)"),
+              r"|CUDA_ERROR_(LAUNCH|ILLEGAL)\w+|CUDNN_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR)"
+              r"|(CUDA|cuDNN) error:"),
     Signature("device", "The engine crashed", r"Check failed:"),
 )  # fmt: skip
 

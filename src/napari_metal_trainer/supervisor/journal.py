@@ -59,8 +59,9 @@ class Journal:
         entry = AttemptRecord(
             device="gpu" if attempt.device.is_gpu else "cpu",
             device_name=attempt.device.name,
+            backend=attempt.device.backend,
             first_step=self.record.step,
-            **attempt.model_dump(exclude={"device"}),
+            **attempt.model_dump(exclude={"device", "resident_bytes"}),
         )
         self.update(status="running", message="", attempts=(*self.record.attempts, entry))
 

@@ -72,6 +72,8 @@ def decide(faults: Sequence[Fault], rules: Rules) -> Retry | GiveUp:
         return again
     if kind in ("freeze", "device") and not recent:
         return again
+    if kind == "wrong_numbers" and attempt.half_precision:
+        return Retry(attempt.replace(half_precision=False), "at full precision")
     if kind in ("unsupported", "wrong_numbers"):
         return _elsewhere(faults, rules) or _give_up(last, rules)
     if kind == "diverged":
@@ -111,7 +113,7 @@ def _elsewhere(faults: Sequence[Fault], rules: Rules) -> Retry | None:
     # Sizes that were given up for one GPU's sake alone come back.
     sizes = last if any(map(_lacks_memory, faults)) else faults[0].attempt
     attempt = other.sized_like(sizes).replace(learning_rate_factor=last.learning_rate_factor)
-    return Retry(attempt, f"on the {other.device.name}")
+    return Retry(attempt, f"on the {other.device.title}")
 
 
 def _give_up(fault: Fault, rules: Rules) -> GiveUp:

@@ -39,7 +39,8 @@ def engine_variables(threads: int) -> dict[str, str]:
         **os.environ,
         "TF_CPP_MIN_LOG_LEVEL": "0",  # 2 would hide the only sign of some memory failures
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as nvidia-smi counts
-        "MPLBACKEND": "agg",  # a notebook's backend is not installed in the engine
+        "PYTORCH_ENABLE_MPS_FALLBACK": "0",  # a missing kernel must fail, not move to the CPU
+        "OMP_WAIT_POLICY": "PASSIVE",  # spinning would take the cores that make the batches
         "OMP_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": "1",
         "NUMBA_NUM_THREADS": "1",
@@ -102,7 +103,7 @@ def start_engine(job: Job, log: Path | None) -> Iterator[EngineProcess]:
 
     Nothing else may write to `log` meanwhile. Without one, its text joins the shared log later.
     """
-    python = engine_python()
+    python = engine_python(job.attempt.device.backend)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="napari-metal-trainer-")))
         job.save(folder / JOB_FILE)

@@ -60,7 +60,8 @@ class TrainingSupervisor:
         self._shortfall = Shortfall(self._plan)
         self._began = awake_seconds() - journal.record.seconds
         self._loading_since: float | None = None
-        self._passed: set[Device] = set()
+        self._tried: dict[Device, bool] = {}
+        """Whether each GPU has passed its trial."""
         self._step = journal.record.step
         self._attempt_began = self._good_seconds = 0.0
 
@@ -90,7 +91,11 @@ class TrainingSupervisor:
         )
 
     def _work(self, attempt: Attempt) -> Ended | Fault:
-        if attempt.device.is_gpu and attempt.device not in self._passed and not self._stop.is_set():
+        if (
+            attempt.device.is_gpu
+            and not self._tried.get(attempt.device)
+            and not self._stop.is_set()
+        ):
             if isinstance(chosen := self._try_gpu(attempt), Failure):
                 self._begin(attempt)
                 return Fault(attempt, chosen)
@@ -100,25 +105,21 @@ class TrainingSupervisor:
 
     def _try_gpu(self, attempt: Attempt) -> Attempt | Failure:
         """The fastest attempt, with the largest plan that it has time for."""
-        may_choose = self._settings.device == "auto" and self._settings.allow_cpu_fallback
         larger, self._larger = self._larger, ()
-        job = TrialJob(
-            attempt=attempt,
-            run=self._journal.folder.path,
-            plan=self._plan,
-            cpu_layouts=(self._cpu.layout,) if may_choose else (),
-            larger=larger,
-            longest_step=60 * (self._plan.minutes or 0) / ENOUGH_STEPS,
-        )
-        trial = run_trial(job, self._log, self._limits(attempt), self._emit, self._stop)
-        if not isinstance(trial, Trial):
+        if not isinstance(trial := self._trial(attempt, larger), Trial):
             return trial or attempt
-        self._passed.add(attempt.device)
+        # The same GPU through another back end. If that fails, it merely loses the race.
+        for rival in self._rules.others:
+            if rival.device.is_gpu and rival.device not in self._tried:
+                other = self._trial(rival := rival.sized_like(attempt), larger)
+                if isinstance(other, Trial) and other.step_seconds < trial.step_seconds:
+                    attempt, trial = rival, other
         plan, seconds = self._plan, trial.step_seconds
         if (on_cpu := min(trial.cpu_step_seconds.values(), default=seconds)) < seconds:
+            on_the_cpu = attempt_on(attempt.device.cpu, self._settings, self._hardware)
             speed = f"{seconds / on_cpu:.1f} times as fast as the GPU"
             self._emit(Notice(message=f"Training on the CPU, which is {speed} at this."))
-            attempt, seconds = attempt.on_cpu(self._cpu.layout), on_cpu
+            attempt, seconds = on_the_cpu.sized_like(attempt), on_cpu
         elif grown := trial.larger_step_seconds:
             plan, seconds = larger[len(grown) - 1], grown[-1]
             size = f"batches of {plan.batch} patches of {shape_text(plan.patch)}"
@@ -128,6 +129,21 @@ class TrainingSupervisor:
         self._journal.update(plan=plan.replace(step_seconds=seconds, findings=self._plan.findings))
         self._shortfall = Shortfall(self._plan) if larger else self._shortfall
         return attempt
+
+    def _trial(self, attempt: Attempt, larger: tuple[Plan, ...]) -> Trial | Failure | None:
+        may_choose = self._settings.device == "auto" and self._settings.allow_cpu_fallback
+        cpu_layout = attempt_on(attempt.device.cpu, self._settings, self._hardware).layout
+        job = TrialJob(
+            attempt=attempt,
+            run=self._journal.folder.path,
+            plan=self._plan,
+            cpu_layouts=(cpu_layout,) if may_choose else (),
+            larger=larger,
+            longest_step=60 * (self._plan.minutes or 0) / ENOUGH_STEPS,
+        )
+        trial = run_trial(job, self._log, self._limits(attempt), self._emit, self._stop)
+        self._tried[attempt.device] = isinstance(trial, Trial)
+        return trial
 
     def _begin(self, attempt: Attempt) -> None:
         self._journal.discard_unaccepted()

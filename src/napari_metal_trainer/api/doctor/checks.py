@@ -2,10 +2,8 @@
 
 import threading
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import get_args
 
 from napari_metal_trainer.api.doctor.privacy import without_paths
 from napari_metal_trainer.api.doctor.report import Check
@@ -17,26 +15,28 @@ from napari_metal_trainer.core.hardware import CPU, Hardware
 from napari_metal_trainer.core.jobs.checkup import Checkup, CheckupJob, Checkups
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.run.folder import ENGINE_LOG
-from napari_metal_trainer.core.settings import Layout, N2VSettings, StarDistSettings
+from napari_metal_trainer.core.settings import N2VSettings, StarDistSettings
 from napari_metal_trainer.data.io.sources import Source
-from napari_metal_trainer.data.simulated import VOXEL_SIZE_UM, simulated_nuclei
+from napari_metal_trainer.data.simulation.samples import VOXEL_SIZE_UM, simulated_nuclei
 from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.supervisor.machine.trial import trial_failure
 from napari_metal_trainer.supervisor.watch import supervise
 from napari_metal_trainer.supervisor.watchdog import Limits
 
 SAMPLE_SHAPE = (24, 96, 96)
+LAYOUTS = {"tensorflow": ("native", "folded"), "pytorch": ("native",)}
 TINY = {"steps": 1, "device": "cpu", "patch": (16, 32, 32), "batch": 2, "filters": 8, "depth": 1}
 
 
 def run_checks(hardware: Hardware, on_event: Listener, stop: threading.Event) -> list[Check]:
-    cases = list(product((CPU, *hardware.gpus), get_args(Layout)))
+    devices = [*(CPU.replace(backend=name) for name in hardware.backends), *hardware.gpus]
+    cases = [(device, layout) for device in devices for layout in LAYOUTS[device.backend]]
     checks = []
     with TemporaryDirectory(prefix="napari-metal-trainer-") as scratch:
         bench = _Bench(Path(scratch), stop)
         bench.prepare()
         for done, (device, layout) in enumerate(cases, 1):
-            message = f"Training on {device.name}, {layout} layout"
+            message = f"Training on {device.title}, {layout} layout"
             on_event(Progress(done=done, total=len(cases) + 1, message=message))
             attempt = Attempt(device=device, layout=layout, threads=hardware.cores)
             checks += bench.check(attempt, tuple(METHODS))

@@ -4,13 +4,13 @@ import platform
 import sys
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 
 from napari_metal_trainer.api.doctor.checks import run_checks
 from napari_metal_trainer.api.doctor.inventory import (
     HOST_PACKAGES,
+    Inventory,
     installed_versions,
     source_and_repair,
     take_inventory,
@@ -20,9 +20,11 @@ from napari_metal_trainer.api.doctor.report import Check, DoctorReport
 from napari_metal_trainer.core.errors import EngineError, EngineMissingError, InputError
 from napari_metal_trainer.core.events import Listener, Progress, ignore
 from napari_metal_trainer.core.jobs.training import Trial
-from napari_metal_trainer.supervisor.install.environment import engine_python
+from napari_metal_trainer.core.settings import BackendName
+from napari_metal_trainer.supervisor.install.environment import engine_python, installed_backends
+from napari_metal_trainer.supervisor.install.setup import pytorch_offer
 from napari_metal_trainer.supervisor.machine import macos
-from napari_metal_trainer.supervisor.machine.hardware import measure_hardware, probe
+from napari_metal_trainer.supervisor.machine.hardware import measure_hardware, probe, together
 from napari_metal_trainer.supervisor.machine.remembered import forget
 from napari_metal_trainer.supervisor.policy import DOCTOR
 
@@ -36,17 +38,27 @@ def doctor(*, on_event: Listener = ignore, stop: threading.Event | None = None) 
     forget(Trial)  # whoever asks the doctor has doubts, so each GPU must prove itself again
     report = _host_report()
     try:
-        python = engine_python()
+        backends = installed_backends()
     except EngineMissingError as error:
         return _with_problem(report, str(error))
-    source, repair = source_and_repair(python)
-    report = report.replace(engine_source=source)
-    try:
-        report = _with_inventory(report, python, repair)
-        report = report.replace(hardware=measure_hardware(probe(fresh=True, stop=stop)))
-    except EngineError as error:
-        cause = str(error).partition(DOCTOR)[0].strip()  # less the advice to come here
-        return _with_problem(report, f"{cause} {repair}")
+    working, repairs = [], {}
+    for backend in backends:
+        source, repairs[backend] = source_and_repair(python := engine_python(backend), backend)
+        report = report.replace(engine_source=source) if backend == backends[0] else report
+        try:
+            report = _with_inventory(
+                report, take_inventory(python, backend), backend, repairs[backend]
+            )
+            working.append(probe(backend, fresh=True, stop=stop))
+        except EngineError as error:
+            cause = str(error).partition(DOCTOR)[0].strip()  # less the advice to come here
+            report = _with_problem(report, f"{cause} {repairs[backend]}")
+    if not working:
+        return report
+    report, repair = (
+        report.replace(hardware=measure_hardware(together(working))),
+        repairs[backends[0]],
+    )
     try:
         checks = run_checks(report.hardware, on_event, stop or threading.Event())
     except (EngineError, InputError, OSError) as error:  # such as no room for even a tiny run
@@ -70,9 +82,12 @@ def _with_problem(report: DoctorReport, problem: str) -> DoctorReport:
     return report.replace(problems=(*report.problems, without_paths(problem)))
 
 
-def _with_inventory(report: DoctorReport, python: Path, repair: str) -> DoctorReport:
-    inventory = take_inventory(python)
-    report = report.replace(engine_versions=inventory.versions, versions_fit=not inventory.misfits)
+def _with_inventory(
+    report: DoctorReport, inventory: Inventory, backend: BackendName, repair: str
+) -> DoctorReport:
+    field = "engine_versions" if backend == "tensorflow" else "pytorch_versions"
+    fit = report.versions_fit is not False and not inventory.misfits
+    report = report.replace(**{field: inventory.versions}, versions_fit=fit)
     if not inventory.misfits:
         return report
     misfits = "; ".join(inventory.misfits[:MISFITS_SHOWN])
@@ -80,9 +95,11 @@ def _with_inventory(report: DoctorReport, python: Path, repair: str) -> DoctorRe
 
 
 def _with_checks(report: DoctorReport, checks: list[Check], repair: str) -> DoctorReport:
-    report = report.replace(checks=checks, notes=list(_notes(checks)))
+    report = report.replace(
+        checks=checks, notes=list(filter(None, [*_notes(checks), pytorch_offer()]))
+    )
     if macos.is_apple_silicon() and not report.hardware.gpus:
-        report = _with_problem(report, f"TensorFlow does not find this Mac's GPU. {repair}")
+        report = _with_problem(report, f"The engine does not find this Mac's GPU. {repair}")
     for check in checks:
         if check.failure and not check.is_known_limit:
             advice = " Training can use the CPU instead." if check.device.is_gpu else ""

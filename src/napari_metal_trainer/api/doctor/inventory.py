@@ -8,18 +8,17 @@ from importlib import metadata
 from pathlib import Path
 
 from napari_metal_trainer.core.errors import EngineError
-from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
+from napari_metal_trainer.core.hardware import BACKEND_TITLES, PACKAGES
+from napari_metal_trainer.core.settings import BackendName
+from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLES
 from napari_metal_trainer.supervisor.install.installer import NO_WINDOW
 from napari_metal_trainer.supervisor.install.requirements import (
-    ENGINE_PYTHON,
+    ENGINE_PYTHONS,
     engine_requirements,
     unmet,
 )
 from napari_metal_trainer.supervisor.machine import macos
 
-ENGINE_PACKAGES = (
-    "tensorflow", "tensorflow-macos", "tensorflow-metal", "numba", "numpy",
-)  # fmt: skip
 HOST_PACKAGES = ("napari-metal-trainer", "napari", "numpy", "PySide6", "PyQt6", "PyQt5")
 _QUESTION = (
     "import platform, site; "
@@ -41,7 +40,7 @@ def installed_versions(names: tuple[str, ...], folders: list[str]) -> dict[str, 
     return {name: distribution.version for name, distribution in found if distribution}
 
 
-def take_inventory(python: Path) -> Inventory:
+def take_inventory(python: Path, backend: BackendName = "tensorflow") -> Inventory:
     try:
         answer = subprocess.check_output(
             [python, "-I", "-X", "utf8", "-c", _QUESTION],
@@ -53,24 +52,22 @@ def take_inventory(python: Path) -> Inventory:
         version, machine, *folders = answer.decode().splitlines()
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         raise EngineError("The engine's Python does not start.") from error
-    misfits = list(unmet(engine_requirements(), folders))
-    if not version.startswith(f"{ENGINE_PYTHON}."):
-        misfits.insert(0, f"Python is {version}, not {ENGINE_PYTHON}")
+    misfits = list(unmet(engine_requirements(backend), folders, version.rpartition(".")[0]))
+    if backend == "tensorflow" and not version.startswith(f"{ENGINE_PYTHONS[backend]}."):
+        misfits.insert(0, f"Python is {version}, not {ENGINE_PYTHONS[backend]}")
     if macos.is_apple_silicon() and machine != "arm64":
         misfits.insert(0, "Python is an Intel one, which cannot use this Mac's GPU")
-    versions = {"Python": f"{version} ({machine})"} | installed_versions(ENGINE_PACKAGES, folders)
+    versions = {"Python": f"{version} ({machine})"} | installed_versions(PACKAGES[backend], folders)
     return Inventory(versions, misfits)
 
 
-def source_and_repair(python: Path) -> tuple[str, str]:
+def source_and_repair(python: Path, backend: BackendName) -> tuple[str, str]:
     """Where the engine comes from, and how to get a sound one."""
-    if os.environ.get(PYTHON_VARIABLE):
-        repair = f"Unset {PYTHON_VARIABLE}, and the plugin sets up an engine of its own."
-        return f"the Python named in {PYTHON_VARIABLE}", repair
+    if os.environ.get(variable := PYTHON_VARIABLES[backend]):
+        repair = f"Unset {variable}, and the plugin sets up an engine of its own."
+        return f"the Python named in {variable}", repair
     if python == Path(sys.executable):
-        repair = (
-            "Uninstall TensorFlow from this Python, and the plugin sets up an engine of its own."
-        )
+        repair = f"Uninstall {BACKEND_TITLES[backend]}, and the plugin sets up its own engine."
         return "the host's Python", repair
     repair = "Delete the folder 'engine' in the plugin's data folder and set the engine up again."
     return "the plugin's own environment", repair

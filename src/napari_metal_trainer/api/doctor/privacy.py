@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from napari_metal_trainer.supervisor.home import home
-from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
+from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLES
 
 HIDDEN = "<path>"
 # A folder's name may hold spaces, so a path runs on to its last separator.
@@ -14,8 +14,9 @@ _PATH = re.compile(r"""(?<![\w.])(?:[A-Za-z]:|~)?[/\\](?:[^/\\'"():,\n]*[/\\])*[
 
 
 def without_paths(text: str) -> str:
-    named = Path(os.environ.get(PYTHON_VARIABLE, "")).expanduser()
-    known = {str(path) for path in (Path.home(), home(), sys.prefix, named, *named.parents)}
+    named = [Path(os.environ.get(name, "")).expanduser() for name in PYTHON_VARIABLES.values()]
+    folders = (folder for python in named for folder in python.parents)
+    known = {str(path) for path in (Path.home(), home(), sys.prefix, *named, *folders)}
     # These first and whole: they may hold the quotes and brackets at which the pattern stops.
     for path in sorted(filter(Path.is_absolute, map(Path, known)), key=str, reverse=True):
         text = text.replace(str(path), os.sep)

@@ -25,12 +25,16 @@ class Check(Frozen):
 
     @property
     def name(self) -> str:
-        return f"{METHODS[self.method].title} on {self.device.name}, {self.layout} layout"
+        return f"{METHODS[self.method].title} on {self.device.title}, {self.layout} layout"
 
     @property
     def is_known_limit(self) -> bool:
         """Apple's plugin has no 3D kernels, which is why there is a folded layout."""
-        return self.device.kind == "metal" and self.layout == "native"
+        return (self.device.backend, self.device.kind, self.layout) == (
+            "tensorflow",
+            "metal",
+            "native",
+        )
 
     def cells(self) -> tuple[str, ...]:
         numbers: tuple[str, ...] = ("-",) * 4
@@ -47,7 +51,7 @@ class Check(Frozen):
                 f"{measured.first_loss:.3g} to {measured.last_loss:.3g}",
             )
         result = "ok" if self.failure is None else "not used" if self.is_known_limit else "FAILED"
-        return (self.device.name, self.layout, METHODS[self.method].title, *numbers, result)
+        return (self.device.title, self.layout, METHODS[self.method].title, *numbers, result)
 
 
 class DoctorReport(Frozen):
@@ -57,6 +61,7 @@ class DoctorReport(Frozen):
     host_versions: dict[str, str]
     engine_source: str
     engine_versions: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
+    pytorch_versions: dict[str, str] = {}  # noqa: RUF012
     versions_fit: bool | None = None
     """None if the engine's Python could not be asked."""
     hardware: Hardware
@@ -83,7 +88,8 @@ class DoctorReport(Frozen):
         yield "Host", _versions_text(self.host_versions)
         yield "Engine", self.engine_source
         if self.versions_fit is not None:
-            yield "", _versions_text(self.engine_versions)
+            for versions in filter(None, (self.engine_versions, self.pytorch_versions)):
+                yield "", _versions_text(versions)
             yield "", f"These versions {'fit' if self.versions_fit else 'do not fit'} together."
         yield "Cores", f"{hardware.cores} for training, oneDNN {'on' if hardware.onednn else 'off'}"
         free, total = size_text(hardware.free_memory), size_text(self.total_memory)
@@ -92,7 +98,7 @@ class DoctorReport(Frozen):
             budget = hardware.gpu_memory.get(gpu.index)
             room = f", {size_text(budget)} available" if budget is not None else ""
             piece = f", at most {size_text(n)} in one piece" if (n := hardware.max_buffer) else ""
-            yield "GPU", f"{gpu.name} ({gpu.kind}){room}{piece}"
+            yield "GPU", f"{gpu.title} ({gpu.kind}){room}{piece}"
         if not hardware.gpus:
             yield "GPU", "none found" if self.checks else "not checked"
 

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
 
     from napari_metal_trainer.api.train import train
     from napari_metal_trainer.data.io.sources import Source
-    from napari_metal_trainer.data.simulated import VOXEL_SIZE_UM, simulated_nuclei
+    from napari_metal_trainer.data.simulation.samples import VOXEL_SIZE_UM, simulated_nuclei
 
     offer_setup()
     image, labels = simulated_nuclei()

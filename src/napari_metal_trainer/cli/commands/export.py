@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
 
     shared = Run(args.run)
     if is_package(args.out) and shared.has_model:
-        offer_setup()
+        offer_setup("tensorflow")
     path = shared.export(args.out, name=args.name, authors=args.author, license=args.license)
     print(f"Exported: {path}")
     if is_package(path):

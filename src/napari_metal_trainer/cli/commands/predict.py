@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     from napari_metal_trainer.core.events import Ended
 
     if args.scheduler is None:  # on a cluster only the workers need an engine
-        offer_setup()
+        offer_setup(args.backend)
     listener = options.listener_for(args)
     applied = predict(
         args.model,

@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
 
     settings = options.settings_from(args)
     if not args.prepare_only:
-        offer_setup()
+        offer_setup(settings.backend)
     trained = train(
         settings,
         args.images,

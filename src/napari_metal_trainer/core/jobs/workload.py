@@ -6,9 +6,6 @@ from napari_metal_trainer.core.arrays.tiling import Tiling
 from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.plan import Attempt
 
-RESIDENT_DATA_BYTES = 256 * 10**6
-"""Staged data up to this size is kept in memory; more is read patch by patch."""
-SHAPE_CACHE_BYTES = 64 * 10**6
 HELD_OUT_BOX_VOXELS = 2**22
 
 

@@ -22,8 +22,13 @@ class ModelCard(Frozen):
     voxel_size_um: tuple[float, ...] | None = None
     large_extent: tuple[float, ...] | None = None
     """The size of a large training object, in voxels."""
+    nucleus_width: PositiveFloat | None = None
+    """For a starter and what was made from it: the size in voxels of the nuclei that it knows."""
     zoom: tuple[PositiveFloat, ...] | None = None
-    """By how much images like the training images must be enlarged for the network."""
+    """By how much images like the training images must be enlarged for the network.
+
+    A starter has none, and works it out for each set of images.
+    """
 
     @classmethod
     def of(cls, model: Path) -> "ModelCard | None":

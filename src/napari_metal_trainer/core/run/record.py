@@ -6,7 +6,7 @@ from napari_metal_trainer.core.base import Frozen, Shape
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.scores import Scores
-from napari_metal_trainer.core.settings import AnySettings, Layout
+from napari_metal_trainer.core.settings import AnySettings, BackendName, Layout
 
 FORMAT = 1
 Status = Literal["prepared", "running", "finished", "stopped", "failed"]
@@ -15,6 +15,8 @@ Status = Literal["prepared", "running", "finished", "stopped", "failed"]
 class AttemptRecord(Frozen):
     device: Literal["cpu", "gpu"]
     device_name: str
+    backend: BackendName = "tensorflow"
+    half_precision: bool = False
     layout: Layout
     threads: int
     micro_batch: int

@@ -34,7 +34,7 @@ def run(job: PredictJob, channel: Channel) -> NoReturn:
             on_cpu = backend.model(job.network, weights, backend.reference(job.attempt))
             check_gpu(tiler, Tiler(on_cpu, task.tiling), image_of(task, files, job.network))
             total, on_gpu = astuple(model.convolutions)
-            name = device.name if on_gpu else "CPU"
+            name = device.title if on_gpu else "CPU"
             channel.send(Placement(device=name, convolutions=total, on_gpu=on_gpu))
         if number == job.first_task:
             channel.phase("prediction")

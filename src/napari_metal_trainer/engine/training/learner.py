@@ -21,7 +21,7 @@ BLUR = np.outer([1, 2, 1], [1, 2, 1])[:, :, None, None] / 16
 class Learner:
     def __init__(self, backend: Backend, folder: RunFolder, plan: Plan, attempt: Attempt) -> None:
         self.backend, self.folder, self.plan, self.attempt = backend, folder, plan, attempt
-        self.data = StagedData(folder, plan.zoom)
+        self.data = StagedData(folder, plan.zoom, attempt.resident_bytes)
         self.teacher = open_teacher(plan, self.data)
         self.trainer = backend.trainer(plan, self.teacher.loss, attempt)
 

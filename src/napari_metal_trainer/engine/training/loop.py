@@ -101,7 +101,7 @@ class Training:
     def _first_step(self, batches: Iterator[Batch]) -> None:
         with self._learner.backend.counting_convolutions() as count:
             self._step(next(batches))
-        name = self._learner.attempt.device.name
+        name = self._learner.attempt.device.title
         self._channel.send(Placement(device=name, convolutions=count.total, on_gpu=count.on_gpu))
         self._channel.phase("step")
         self._schedule.begin(self._position.step)

@@ -13,7 +13,6 @@ from napari_metal_trainer.core.arrays.resampling import Resampled, Zoom, nearest
 from napari_metal_trainer.core.arrays.volumes import Slices, pieces
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.files import writing
-from napari_metal_trainer.core.jobs.workload import RESIDENT_DATA_BYTES
 from napari_metal_trainer.core.run.dataset import UNLABELLED, Block
 from napari_metal_trainer.core.run.folder import RunFolder
 
@@ -23,9 +22,9 @@ PIECE_VOXELS = 2**22
 class StagedData:
     """The blocks at the size at which the network sees them."""
 
-    def __init__(self, folder: RunFolder, zoom: Zoom | None) -> None:
+    def __init__(self, folder: RunFolder, zoom: Zoom | None, resident_bytes: int) -> None:
         self.dataset, self._folder, self._zoom = folder.read_dataset(), folder, zoom
-        self._fits = self.dataset.facts.zoomed(zoom).staged_bytes <= RESIDENT_DATA_BYTES
+        self._fits = self.dataset.facts.zoomed(zoom).staged_bytes <= resident_bytes
         self._resident: dict[str, Array] = {}
         for block in self.dataset.blocks if zoom else ():
             self._resample(block)

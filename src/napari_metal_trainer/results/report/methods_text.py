@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from napari_metal_trainer.core.hardware import PACKAGES
 from napari_metal_trainer.core.model.normalisation import Percentiles
 from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
 from napari_metal_trainer.core.run.dataset import Block, Dataset
@@ -30,9 +31,11 @@ def _software(record: RunRecord, dataset: Dataset) -> Iterator[str]:
     cited = "; ".join(citation.short for citation in citations(record))
     how = "trained" if record.settings.start_from is None else "fine-tuned from an earlier model"
     versions = {name.lower(): f"{name} {number}" for name, number in record.versions.items()}
-    used = [n for n in versions if n in (record.plan.method, "tensorflow", "tensorflow-macos")]
-    if any(attempt.device == "gpu" for attempt in _working_attempts(record)):
-        used += [name for name in versions if name == "tensorflow-metal"]
+    attempts, wanted = _working_attempts(record), {record.plan.method}
+    wanted |= {name for attempt in attempts for name in PACKAGES[attempt.backend]}
+    if not any((attempt.backend, attempt.device) == ("tensorflow", "gpu") for attempt in attempts):
+        wanted.discard("tensorflow-metal")
+    used = [name for name in versions if name in wanted - {"numba", "numpy"}]
     libraries = f" ({', '.join(versions[name] for name in used)})" if used else ""
     yield (
         f"A {model_title(record)} model ({cited}) was {how} with "

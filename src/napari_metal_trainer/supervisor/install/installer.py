@@ -1,6 +1,7 @@
 """Runs uv for the engine's set-up: cancellable, logged, and blind to the user's project."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -10,7 +11,6 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from napari_metal_trainer.core.errors import EngineError
-from napari_metal_trainer.supervisor.install.requirements import ENGINE_PYTHON
 from napari_metal_trainer.supervisor.machine import macos
 
 LOG_FILE = "setup.log"
@@ -54,17 +54,21 @@ class Installer:
     def cache(self) -> Path:
         return self.folder / "downloads"
 
-    def create(self, environment: Path) -> None:
+    def create(self, environment: Path, version: str) -> None:
         """An empty environment, from a Python on this machine or else a downloaded one."""
-        command = ["venv", "--no-project", "--python", python_request(), str(environment)]
+        command = ["venv", "--no-project", "--python", python_request(version), str(environment)]
         try:
             self._uv(*command, UV_PYTHON_DOWNLOADS="never")
         except StepError:
-            advice = f" Installing Python {ENGINE_PYTHON} yourself also gets past this step."
+            advice = f" Installing Python {version} yourself also gets past this step."
             self._uv(*command, advice=advice, UV_PYTHON_INSTALL_DIR=str(self.folder / "python"))
 
-    def install(self, python: Path, requirements: list[str]) -> None:
+    def install(self, python: Path, requirements: list[str], lock: Path) -> None:
         command = ["pip", "install", "--python", str(python), "--only-binary", ":all:"]
+        if lock.exists():
+            command += ["--constraints", shutil.copyfile(lock, self.folder / lock.name).name]
+        if sys.platform == "win32":  # PyPI's PyTorch for Windows knows no GPU
+            command += ["--torch-backend", "auto"]
         # Whatever the user's setting, not symbolic links: the cache is removed afterwards.
         self._uv(*command, *requirements, UV_LINK_MODE="hardlink")
 
@@ -115,13 +119,13 @@ class Installer:
         return StepError(f"The engine could not be set up. {cause}\nDetails are in {log}")
 
 
-def python_request() -> str:
+def python_request(version: str) -> str:
     """Names the processor where a Python for another one would run, but not TensorFlow."""
     if macos.is_apple_silicon():
-        return f"cpython-{ENGINE_PYTHON}-macos-aarch64-none"
+        return f"cpython-{version}-macos-aarch64-none"
     if sys.platform == "win32":
-        return f"cpython-{ENGINE_PYTHON}-windows-x86_64-none"
-    return f"cpython-{ENGINE_PYTHON}"
+        return f"cpython-{version}-windows-x86_64-none"
+    return f"cpython-{version}"
 
 
 def explain(output: str) -> str:
@@ -138,6 +142,6 @@ def _inherited_variables() -> dict[str, str]:
     variables |= {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     # uv searches PATH, which has neither pyenv's other versions nor, in an app, this Python.
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    folders = [*pyenv.glob(f"versions/{ENGINE_PYTHON}*/bin"), Path(sys.executable).resolve().parent]
+    folders = [*pyenv.glob("versions/3.1*/bin"), Path(sys.executable).resolve().parent]
     variables["PATH"] = os.pathsep.join([*map(str, folders), *os.get_exec_path()])
     return variables

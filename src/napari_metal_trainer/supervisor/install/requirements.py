@@ -1,30 +1,36 @@
-"""The engine's pins, read from this package's `engine` extra so that they are written once."""
+"""The engine's pins, read from this package's extras so that they are written once."""
 
 import site
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
+from pathlib import Path
+from typing import Any
 
+from packaging.markers import default_environment
 from packaging.requirements import Requirement
 
+from napari_metal_trainer.core.settings import BackendName
 from napari_metal_trainer.supervisor.machine import macos
 
 DISTRIBUTION = "napari-metal-trainer"
-ENGINE_PYTHON = "3.11"
+ENGINE_PYTHONS: dict[BackendName, str] = {"tensorflow": "3.11", "pytorch": "3.13"}
+EXTRAS: dict[BackendName, str] = {"tensorflow": "engine", "pytorch": "pytorch"}
+LOCKS = Path(__file__).with_name("locks")
+"""The exact versions that checks/engine_wheels.py has examined, for each platform."""
 
 
 def engine_requirements(
-    *, cuda: bool = False, markers: Mapping[str, str] | None = None
+    backend: BackendName = "tensorflow",
+    *,
+    cuda: bool = False,
+    markers: Mapping[str, str] | None = None,
 ) -> list[Requirement]:
     """What to install on this machine, or on the one that the environment `markers` describe."""
-    target = {**_engine_markers(), **(markers or {})}
+    target = {**_engine_markers(backend), **(markers or {})}
     lines = metadata.requires(DISTRIBUTION) or []
-    base = set(_applicable(lines, {**target, "extra": ""}))
-    wanted = [
-        requirement
-        for requirement in _applicable(lines, {**target, "extra": "engine"})
-        if requirement not in base
-    ]
+    own = (line for line in lines if "extra" in line.partition(";")[2])
+    wanted = list(_applicable(own, {**target, "extra": EXTRAS[backend]}))
     for requirement in wanted:
         requirement.marker = None
         if cuda and requirement.name == "tensorflow":
@@ -32,10 +38,20 @@ def engine_requirements(
     return sorted(wanted, key=str)
 
 
-def _engine_markers() -> dict[str, str]:
+def lock_file(backend: BackendName, markers: Mapping[str, str] | None = None) -> Path:
+    target: dict[str, Any] = {
+        **default_environment(),
+        **_engine_markers(backend),
+        **(markers or {}),
+    }
+    return LOCKS / f"{backend}-{target['sys_platform']}-{target['platform_machine']}.txt".lower()
+
+
+def _engine_markers(backend: BackendName) -> dict[str, str]:
     """Where the engine's Python differs from this one, which under Rosetta reports x86_64."""
     machine = {"platform_machine": "arm64"} if macos.is_apple_silicon() else {}
-    return {"python_version": ENGINE_PYTHON, "python_full_version": f"{ENGINE_PYTHON}.9", **machine}
+    python = ENGINE_PYTHONS[backend]
+    return {"python_version": python, "python_full_version": f"{python}.9", **machine}
 
 
 def _applicable(lines: Iterable[str], markers: dict[str, str]) -> Iterator[Requirement]:
@@ -44,17 +60,21 @@ def _applicable(lines: Iterable[str], markers: dict[str, str]) -> Iterator[Requi
             yield requirement
 
 
-def this_python_holds_the_stack() -> bool:
+def this_python_holds_the_stack(backend: BackendName = "tensorflow") -> bool:
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    if version != ENGINE_PYTHON or macos.is_translated():
+    if (backend == "tensorflow" and version != ENGINE_PYTHONS[backend]) or macos.is_translated():
         return False
     # The engine runs isolated, so PYTHONPATH and the user's site-packages do not count.
-    return not any(unmet(engine_requirements(), site.getsitepackages()))
+    return not any(unmet(engine_requirements(backend), site.getsitepackages(), version))
 
 
-def unmet(requirements: Iterable[Requirement], folders: list[str]) -> Iterator[str]:
+def unmet(
+    requirements: Iterable[Requirement], folders: list[str], python: str = "3.11"
+) -> Iterator[str]:
     """Dependencies count too: a later upgrade to NumPy 2 breaks TensorFlow 2.15."""
     pending, versions = list(requirements), dict[str, str | None]()
+    markers = _engine_markers("tensorflow") | {"extra": "", "python_version": python}
+    markers["python_full_version"] = f"{python}.9"
     while pending:
         wanted = pending.pop()
         if wanted.name not in versions:
@@ -63,7 +83,7 @@ def unmet(requirements: Iterable[Requirement], folders: list[str]) -> Iterator[s
             if found is None:
                 yield f"{wanted.name} is missing"
             else:
-                pending += _applicable(found.requires or [], {**_engine_markers(), "extra": ""})
+                pending += _applicable(found.requires or [], markers)
         version = versions[wanted.name]
         if version and not wanted.specifier.contains(version, prereleases=True):
             yield f"{wanted.name} is {version}, not {wanted.specifier}"

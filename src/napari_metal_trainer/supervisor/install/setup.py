@@ -14,9 +14,12 @@ from filelock import FileLock, Timeout
 from napari_metal_trainer.core.errors import CancelledError, EngineError
 from napari_metal_trainer.core.events import Listener, Progress, ignore
 from napari_metal_trainer.core.files import new_folder
+from napari_metal_trainer.core.hardware import BACKEND_TITLES
+from napari_metal_trainer.core.settings import BackendName
 from napari_metal_trainer.core.words import size_text
 from napari_metal_trainer.supervisor.install.environment import (
     PYTHON_VARIABLE,
+    PYTHON_VARIABLES,
     READY_FILE,
     built_python,
     engine_python,
@@ -26,33 +29,59 @@ from napari_metal_trainer.supervisor.install.environment import (
     python_in,
 )
 from napari_metal_trainer.supervisor.install.installer import LOG_FILE, POLL_SECONDS, Installer
-from napari_metal_trainer.supervisor.install.requirements import ENGINE_PYTHON, engine_requirements
+from napari_metal_trainer.supervisor.install.requirements import (
+    ENGINE_PYTHONS,
+    engine_requirements,
+    lock_file,
+)
+from napari_metal_trainer.supervisor.machine import macos
 
-ENGINE_MODULES = ("pydantic", "tensorflow", "numba", "scipy.ndimage", "h5py")
+ENGINE_MODULES: dict[BackendName, tuple[str, ...]] = {
+    "tensorflow": ("pydantic", "tensorflow", "numba", "scipy.ndimage", "h5py"),
+    "pytorch": ("pydantic", "torch", "numba", "scipy.ndimage", "h5py"),
+}
 LOCK_FILE = "setup.lock"
 # Rounded from what checks/engine_wheels.py prints; it fails when they drift.
-DOWNLOAD_BYTES = {"darwin": 450e6, "win32": 550e6, "linux": 750e6, "cuda": 2600e6}
+DOWNLOAD_BYTES: dict[BackendName, dict[str, float]] = {
+    "tensorflow": {"darwin": 350e6, "win32": 450e6, "linux": 650e6, "cuda": 2500e6},
+    "pytorch": {"darwin": 200e6, "win32": 2500e6, "linux": 2900e6},
+}
 UNPACKED_PER_DOWNLOADED = 3.2
 
 
-def download_size_text(*, cuda: bool = False) -> str:
+def download_size_text(backend: BackendName = "tensorflow", *, cuda: bool = False) -> str:
     """Such as "about 450 MB"."""
-    return f"about {size_text(_download_bytes(cuda or _had_cuda()))}"
+    return f"about {size_text(_download_bytes(backend, cuda or _had_cuda()))}"
+
+
+def pytorch_offer() -> str:
+    """Why PyTorch is worth its download on this machine. Empty if it is not, or is there."""
+    if engine_ready("pytorch"):
+        return ""
+    if macos.is_apple_silicon():
+        return "PyTorch has 3D operations on Apple's GPU, and may be faster."
+    return "PyTorch can use this computer's NVIDIA GPU." if shutil.which("nvidia-smi") else ""
 
 
 def set_up_engine(
-    *, cuda: bool = False, on_event: Listener = ignore, stop: threading.Event | None = None
+    backend: BackendName = "tensorflow",
+    *,
+    cuda: bool = False,
+    on_event: Listener = ignore,
+    stop: threading.Event | None = None,
 ) -> Path:
     """The engine's Python, built first if there is none. `Progress` events count to 100."""
-    if cuda:
+    if cuda := cuda and backend == "tensorflow":  # PyTorch brings its own
         _check_cuda_is_possible()
-    elif engine_ready() or os.environ.get(PYTHON_VARIABLE):
-        return engine_python()
-    cuda = cuda or _had_cuda()
+    elif os.environ.get(PYTHON_VARIABLES[backend]) or (
+        backend == "tensorflow" and engine_ready(backend)
+    ):
+        return engine_python(backend)
+    cuda = cuda or (backend == "tensorflow" and _had_cuda())
     reporter = _Reporter(on_event, stop or threading.Event())
     try:
         with _only_set_up(reporter):
-            return built_python(cuda=cuda) or _build(cuda, reporter)
+            return built_python(backend, cuda=cuda) or _build(backend, cuda, reporter)
     except OSError as error:
         raise EngineError(
             f"The engine could not be set up: {error}. Put that right and try again."
@@ -64,13 +93,14 @@ def _had_cuda() -> bool:
     return any(engines_folder().glob(f"cuda-*/{READY_FILE}"))
 
 
-def _download_bytes(cuda: bool) -> float:
-    return DOWNLOAD_BYTES.get("cuda" if cuda else sys.platform, DOWNLOAD_BYTES["linux"])
+def _download_bytes(backend: BackendName, cuda: bool) -> float:
+    sizes = DOWNLOAD_BYTES[backend]
+    return sizes.get("cuda" if cuda else sys.platform, sizes["linux"])
 
 
 def _check_cuda_is_possible() -> None:
     if sys.platform != "linux":
-        raise EngineError("TensorFlow 2.15 uses NVIDIA GPUs on Linux only. Set up without CUDA.")
+        raise EngineError("TensorFlow 2.15 uses NVIDIA GPUs on Linux only. Set up PyTorch instead.")
     if os.environ.get(PYTHON_VARIABLE):
         raise EngineError(f"{PYTHON_VARIABLE} names another engine. Unset it and try again.")
 
@@ -101,14 +131,14 @@ def _only_set_up(report: _Reporter) -> Iterator[None]:
         lock.release()
 
 
-def _build(cuda: bool, report: _Reporter) -> Path:
+def _build(backend: BackendName, cuda: bool, report: _Reporter) -> Path:
     folder = engines_folder()
     _remove_unfinished(folder)
     (folder / LOG_FILE).unlink(missing_ok=True)
     # A new name each time: the uv of a napari that was killed may still be writing to the last.
-    environment = new_folder(folder, environment_prefix(cuda=cuda))
+    environment = new_folder(folder, environment_prefix(backend, cuda=cuda))
     try:
-        _fill(environment, cuda, report)
+        _fill(environment, backend, cuda, report)
         (environment / READY_FILE).touch()
     finally:
         _remove_unfinished(folder)
@@ -116,23 +146,23 @@ def _build(cuda: bool, report: _Reporter) -> Path:
     return python_in(environment)
 
 
-def _fill(environment: Path, cuda: bool, report: _Reporter) -> None:
+def _fill(environment: Path, backend: BackendName, cuda: bool, report: _Reporter) -> None:
     folder, python = environment.parent, python_in(environment)
-    unpacked = _download_bytes(cuda) * UNPACKED_PER_DOWNLOADED
-    creating = Installer(folder, lambda: report(0, f"Getting Python {ENGINE_PYTHON}"))
+    unpacked = _download_bytes(backend, cuda) * UNPACKED_PER_DOWNLOADED
+    creating = Installer(folder, lambda: report(0, f"Getting Python {ENGINE_PYTHONS[backend]}"))
     cache = creating.cache
     _check_room(folder, unpacked - _folder_bytes(cache))
-    creating.create(environment)
+    creating.create(environment, ENGINE_PYTHONS[backend])
 
     def report_download() -> None:
         # uv reports no bytes to a pipe, but it unpacks into its cache as they arrive.
         fraction = min(_folder_bytes(cache) / unpacked, 1)
-        report(5 + 85 * fraction, "Downloading TensorFlow")
+        report(5 + 85 * fraction, f"Downloading {BACKEND_TITLES[backend]}")
 
-    requirements = [str(requirement) for requirement in engine_requirements(cuda=cuda)]
-    Installer(folder, report_download).install(python, requirements)
+    requirements = [str(requirement) for requirement in engine_requirements(backend, cuda=cuda)]
+    Installer(folder, report_download).install(python, requirements, lock_file(backend))
     checking = Installer(folder, lambda: report(90, "Starting the engine for the first time"))
-    checking.check_imports(python, ENGINE_MODULES)
+    checking.check_imports(python, ENGINE_MODULES[backend])
     shutil.rmtree(cache, ignore_errors=True)
 
 

@@ -3,18 +3,20 @@
 import os
 import platform
 import threading
-from contextlib import suppress
+from collections import ChainMap
 from pathlib import Path
 
 import psutil
 
-from napari_metal_trainer.core.errors import EngineMissingError
-from napari_metal_trainer.core.hardware import Device, Hardware, Probe
+from napari_metal_trainer.core.errors import EngineError, EngineMissingError
+from napari_metal_trainer.core.hardware import CPU, Device, Hardware, Probe
 from napari_metal_trainer.core.jobs.training import ProbeJob
 from napari_metal_trainer.core.plan import Attempt
+from napari_metal_trainer.core.settings import BackendName
 from napari_metal_trainer.core.words import GB
 from napari_metal_trainer.supervisor.fallback import run_job
 from napari_metal_trainer.supervisor.home import home
+from napari_metal_trainer.supervisor.install.environment import installed_backends
 from napari_metal_trainer.supervisor.machine import macos, resources
 from napari_metal_trainer.supervisor.machine.remembered import recall, remember
 from napari_metal_trainer.supervisor.watchdog import Limits
@@ -22,28 +24,54 @@ from napari_metal_trainer.supervisor.watchdog import Limits
 NO_GPU_VARIABLE = "NAPARI_METAL_TRAINER_NO_GPU"
 
 
-def probe(*, fresh: bool = False, stop: threading.Event | None = None) -> Probe:
-    """Ask the engine, which takes a few seconds the first time on a machine."""
-    if not fresh and (known := recall(Probe)):
-        return known
-    attempt = Attempt(threads=1)
-    answer = run_job(lambda a: ProbeJob(attempt=a), attempt, stop=stop)
-    found = Probe.model_validate(answer)
-    if metal := macos.metal_device():  # TensorFlow calls every Apple GPU "METAL"
+def probe(
+    backend: str = "auto", *, fresh: bool = False, stop: threading.Event | None = None
+) -> Probe:
+    """Ask the engines, which takes a few seconds the first time on a machine."""
+    answers, problems = [], []
+    for name in installed_backends(backend):
+        try:
+            answers.append((not fresh and recall(Probe, name)) or _ask(name, stop))
+        except EngineError as error:  # one broken engine does not keep another from working
+            problems.append(error)
+    if not answers:
+        raise problems[0]
+    return together(answers)
+
+
+def _ask(backend: BackendName, stop: threading.Event | None) -> Probe:
+    attempt = Attempt(threads=1, device=CPU.replace(backend=backend))
+    found = Probe.model_validate(run_job(lambda a: ProbeJob(attempt=a), attempt, stop=stop))
+    if metal := macos.metal_device():  # the frameworks call every Apple GPU the same
         found = found.replace(gpus=[gpu.replace(name=f"{metal.name} GPU") for gpu in found.gpus])
-    remember(found)
+    remember(found, backend)
     return found
 
 
-def expected_probe() -> Probe:
-    """The engine's last answer, or what it is likely to say. Starts no engine."""
-    with suppress(EngineMissingError):
-        if known := recall(Probe):
-            return known
+def expected_probe(backend: str = "auto") -> Probe:
+    """The engines' last answers, or what they are likely to say. Starts none."""
     metal = macos.metal_device()
-    gpus = (Device(kind="metal", name=f"{metal.name} GPU"),) if metal else ()
     onednn = not macos.ON_MACOS and platform.machine().lower() in ("x86_64", "amd64")
-    return Probe(gpus=gpus, onednn=onednn, versions={})
+
+    def guess(name: BackendName) -> Probe:
+        gpus = [Device(kind="metal", name=f"{metal.name} GPU", backend=name)] if metal else []
+        return Probe(gpus=gpus, onednn=onednn, versions={}, backends=[name])
+
+    try:
+        return together(
+            [recall(Probe, name) or guess(name) for name in installed_backends(backend)]
+        )
+    except EngineMissingError:
+        return guess("pytorch" if backend == "pytorch" else "tensorflow")
+
+
+def together(answers: list[Probe]) -> Probe:
+    """PyTorch's GPUs come first. It has the 3D kernels, and applying holds no race."""
+    return answers[0].replace(
+        gpus=[gpu for answer in reversed(answers) for gpu in answer.gpus],
+        backends=[answer.backends[0] for answer in answers],
+        versions=dict(ChainMap(*(answer.versions for answer in answers))),
+    )
 
 
 def measure_hardware(found: Probe | None = None, out: Path | None = None) -> Hardware:
@@ -57,6 +85,7 @@ def measure_hardware(found: Probe | None = None, out: Path | None = None) -> Har
     elif any(gpu.kind == "cuda" for gpu in found.gpus):
         gpu_memory = resources.free_cuda_memory()
     return Hardware(
+        backends=found.backends,
         gpus=() if os.environ.get(NO_GPU_VARIABLE) else found.gpus,
         onednn=found.onednn,
         cores=resources.available_cores(),

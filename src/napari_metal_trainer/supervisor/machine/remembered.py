@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from napari_metal_trainer.core.base import Frozen
+from napari_metal_trainer.core.settings import BackendName
 from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.install.environment import engine_python
 from napari_metal_trainer.supervisor.install.requirements import DISTRIBUTION
@@ -16,15 +17,15 @@ T = TypeVar("T", bound=Frozen)
 VARIABLES = ("CUDA_VISIBLE_DEVICES", "TF_ENABLE_ONEDNN_OPTS")
 
 
-def recall(kind: type[T], key: str = "") -> T | None:
+def recall(kind: type[T], backend: BackendName, key: str = "") -> T | None:
     try:
-        return kind.load(_file(kind, key))
+        return kind.load(_file(kind, backend, key))
     except (OSError, ValueError):  # never found yet, or written by another version
         return None
 
 
-def remember(value: Frozen, key: str = "") -> None:
-    file = _file(type(value), key)
+def remember(value: Frozen, backend: BackendName, key: str = "") -> None:
+    file = _file(type(value), backend, key)
     file.parent.mkdir(exist_ok=True)
     value.save(file)
 
@@ -34,8 +35,8 @@ def forget(kind: type[Frozen]) -> None:
         file.unlink(missing_ok=True)
 
 
-def _file(kind: type[Frozen], key: str) -> Path:
-    python = engine_python()
+def _file(kind: type[Frozen], backend: BackendName, key: str) -> Path:
+    python = engine_python(backend)
     # A folder's time changes whenever a package is installed into it or removed.
     environment = (
         python.parent if python.parent.name not in ("bin", "Scripts") else python.parents[1]
@@ -43,6 +44,7 @@ def _file(kind: type[Frozen], key: str) -> Path:
     packages = [*environment.glob("lib/python*/site-packages"), *environment.glob("Lib/site-*")]
     facts = (
         key,
+        backend,
         version(DISTRIBUTION),
         platform.uname()[:5],
         python,

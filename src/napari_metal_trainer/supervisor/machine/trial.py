@@ -17,15 +17,22 @@ def run_trial(
 ) -> Trial | Failure | None:
     """None if it was stopped. A pass is remembered for this machine, network and size."""
     recipes = map(_recipe, (job.plan, *job.larger))
-    key = repr((job.attempt, job.cpu_layouts, f"{job.longest_step:.1g}", *recipes))
-    if known := recall(Trial, key):
+    key = repr(
+        (
+            job.attempt.replace(resident_bytes=0),
+            job.cpu_layouts,
+            f"{job.longest_step:.1g}",
+            *recipes,
+        )
+    )
+    if known := recall(Trial, job.attempt.device.backend, key):
         return known
     outcome = supervise(job, log, limits, on_event, stop)
     if outcome.result is None:
         return outcome.failure
     if failure := trial_failure(trial := Trial.model_validate(outcome.result)):
         return failure
-    remember(trial, key)
+    remember(trial, job.attempt.device.backend, key)
     return trial
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.data.simulated import (
+from napari_metal_trainer.data.simulation.samples import (
     VOXEL_SIZE_UM,
     simulated_noisy_stack,
     simulated_nuclei,

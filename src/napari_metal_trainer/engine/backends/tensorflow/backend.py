@@ -16,6 +16,8 @@ from napari_metal_trainer.engine.backends.tensorflow.folded import FoldedSlab
 from napari_metal_trainer.engine.backends.tensorflow.native import Native, NativeSlab
 from napari_metal_trainer.engine.backends.tensorflow.trainer import GraphTrainer
 
+find_gpus, onednn_enabled = devices.find_gpus, devices.onednn_enabled
+
 
 def opened(attempt: Attempt, trains: Network | None) -> "TensorFlow":
     devices.configure(attempt, trains)

@@ -49,7 +49,7 @@ class StarDistTeacher:
         roles = ("training", "held_out")
         self._blocks = {role: [s for s in indexed if s.block.role == role] for role in roles}
         self._objects = {
-            role: [(source, label) for source in sources for label in source.boxes]
+            role: [(source, label) for source in sources for label in source.ids]
             for role, sources in self._blocks.items()
         }
         self._ends = {
@@ -90,7 +90,7 @@ class StarDistTeacher:
         chance = rng.random()
         if (objects := self._objects[role]) and chance < OBJECT_SHARE:
             source, label = objects[rng.integers(len(objects))]
-            around = np.array([(side.start + side.stop) // 2 for side in source.boxes[label]])
+            around = source.boxes[label].sum(axis=0)[-len(patch) :] // 2
         else:
             ends = self._ends[role]
             source = self._blocks[role][ends.searchsorted(rng.random() * ends[-1], "right")]

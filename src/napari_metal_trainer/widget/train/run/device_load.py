@@ -21,7 +21,7 @@ class Load:
 
     def add(self, event: object, now: float) -> None:
         if isinstance(event, Started):
-            self._device, self._on_gpu = event.attempt.device.name, event.attempt.device.is_gpu
+            self._device, self._on_gpu = event.attempt.device.title, event.attempt.device.is_gpu
             self._usage = None
         elif isinstance(event, Placement):
             self._place(event)

@@ -1,0 +1,1 @@
+"""Simulated nuclei: the samples, and all that the starters have ever seen."""

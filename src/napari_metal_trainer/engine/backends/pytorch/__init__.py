@@ -1,0 +1,1 @@
+"""The PyTorch back end: NVIDIA GPUs everywhere, and Apple's through MPS."""
