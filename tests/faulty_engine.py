@@ -4,6 +4,7 @@ With tests/metal_sim's Python it has a GPU, and most of the GPU's faults are tha
 switches, set for the jobs that should meet them. The texts are those of public bug reports.
 """
 
+import ctypes
 import errno
 import os
 import sys
@@ -13,7 +14,6 @@ from pathlib import Path
 import numpy as np
 
 VARIABLE = "ENGINE_FAULT"
-FAULT_LAUNCH = "2000"
 FAULT_STEP = 12
 HARMLESS = """\
 Metal device set to: Apple M2 Max
@@ -49,58 +49,54 @@ def write_interpreter(path, python):
     return path
 
 
-def switches(fault, job):
-    whole_batch, trains = job["attempt"]["micro_batch"] > 1, job["kind"] == "train"
-    if fault == "freeze" and trains and whole_batch:
-        return {"METAL_SIM_HANG_AT": FAULT_LAUNCH}
-    if fault == "trial_hangs" and whole_batch:
-        return {"METAL_SIM_HANG_AT": "50"}
-    if fault == "texture" and trains:
-        return {"METAL_SIM_ABORT_AT": FAULT_LAUNCH, "METAL_SIM_TEXT": TEXTURE}
-    return {
-        "no_relu": {"METAL_SIM_NO_RELU": "1"},
-        "slow": {"METAL_SIM_DELAY_US": "1000"},
-        "small": {"METAL_SIM_MEMORY_MB": "1"},
-    }.get(fault, {"METAL_SIM_POISON": "1"})
+SWITCHES = {
+    "no_relu": {"METAL_SIM_NO_RELU": "1"},
+    "slow": {"METAL_SIM_DELAY_US": "1000"},
+    "small": {"METAL_SIM_MEMORY_MB": "1"},
+}
+INTERNAL_ERROR = COMMAND_BUFFER.format(reason="Internal Error (0000000e:Internal Error)")
+NO_KERNEL = "No OpKernel was registered to support Op 'Conv3D' used by {{node conv3d}}"
+
+
+def strike_gpu(kind, text=""):
+    """From now on the plugin's own kernels hang, abort, fail or compute nonsense."""
+    import tensorflow as tf
+
+    plugin = Path(tf.__file__).parents[1] / "tensorflow-plugins" / "libmetal_sim.so"
+    ctypes.CDLL(str(plugin)).metal_sim_strike(kind.encode(), text.encode())
 
 
 def install(fault, job):
+    whole_batch = job["attempt"]["micro_batch"] > 1
     if on_gpu := job["attempt"]["device"]["kind"] != "cpu":
         print(HARMLESS)
-        os.environ.update(switches(fault, job))
+        os.environ.update(SWITCHES.get(fault, {"METAL_SIM_POISON": "1"}))
+    if fault == "trial_hangs" and on_gpu and whole_batch:
+        strike_gpu("hang")
     if job["kind"] == "predict" and on_gpu:
         spoil_prediction(fault, job)
     if job["kind"] == "train":
-        spoil_training(fault, job["attempt"]["micro_batch"] > 1, on_gpu)
+        spoil_training(fault, whole_batch, on_gpu)
 
 
 def spoil_prediction(fault, job):
-    from napari_metal_trainer.engine.backends.tensorflow.folded import Folded
     from napari_metal_trainer.engine.methods.n2v.applier import N2VApplier
 
     def apply(self, tiler, task, files, report, original=N2VApplier.apply):
         if fault == "tiles" and files.number:
-            print(TEXTURE)
-            os.abort()
+            strike_gpu("abort", TEXTURE)
         answer = original(self, tiler, task, files, report)
         if fault == "printed":  # at the very end, with a result that is no good
-            print(COMMAND_BUFFER.format(reason="Internal Error (0000000e:Internal Error)"))
+            strike_gpu("print", INTERNAL_ERROR)
             np.save(files.result, 0 * np.load(files.result))
         return answer
 
     N2VApplier.apply = apply
     if fault == "tiles" and job["tile_share"] < 1:
-        Folded._pool_planes = lambda *args, original=Folded._pool_planes: _wrong_on_gpu(
-            original(*args)
-        )
-
-
-def _wrong_on_gpu(x):
-    return 0 * x if "GPU" in x.device else x
+        strike_gpu("wrong")
 
 
 def spoil_training(fault, whole_batch, on_gpu):
-    import tensorflow as tf
 
     from napari_metal_trainer.engine.backends.tensorflow.trainer import GraphTrainer
     from napari_metal_trainer.engine.training import loop, plateau
@@ -114,22 +110,18 @@ def spoil_training(fault, whole_batch, on_gpu):
         if fault == "flat" and number > FAULT_STEP:
             rate = 0.0
         if number == FAULT_STEP:
-            strike(self)
+            strike()
         return original(self, batch, number, rate)
 
-    def strike(trainer):
+    def strike():
         if fault == "bug":
             raise KeyError("oops")
         if fault == "disk_full":
             os.fsync = no_space
-        if on_gpu and fault == "no_kernel":
-            text = "No OpKernel was registered to support Op 'Conv3D' used by {{node conv3d}}"
-            raise tf.errors.InvalidArgumentError(None, None, text)
-        if on_gpu and fault == "printed" and whole_batch:
-            print(COMMAND_BUFFER.format(reason="Internal Error (0000000e:Internal Error)"))
-            trainer.set_weights([*trainer.get_weights()[:-1], np.full(1, POISON)])
-        if on_gpu and fault == "nan":
-            trainer.set_weights([np.nan * weight for weight in trainer.get_weights()])
+        always = {"no_kernel": ("error", NO_KERNEL), "texture": ("abort", TEXTURE), "nan": ["nan"]}
+        at_first = {"freeze": ["hang"], "printed": ("print", INTERNAL_ERROR)}
+        if on_gpu and (how := (always | at_first if whole_batch else always).get(fault)):
+            strike_gpu(*how)
 
     def no_space(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -33,7 +33,7 @@ def test_both_methods_train_in_both_layouts(capsys):
         assert measured.trial.agrees and measured.trial.loss_error < 1e-5
     # Seven convolutions, each with two gradients but the first; none of the earlier StarDist's.
     assert on_cpu["n2v", "native"].trial.convolutions == 20
-    assert "No problems found." in report.text and "stardist 0.9.2" in report.text
+    assert "No problems found." in report.text and "numba 0." in report.text
     assert "/" not in report.model_dump_json()
 
 
@@ -130,7 +130,7 @@ def test_metal_refusing_the_native_layout_is_no_problem(monkeypatch):
     ("folded", "problem"),
     [
         (checkup(error=0.3), "differ from the CPU's"),
-        (checkup(on_gpu=0), "does not run the convolutions"),
+        (checkup(on_gpu=0), "convolutions do not run"),
         (checkup(last_loss=1), "does not learn"),
     ],
 )

@@ -45,5 +45,6 @@ if __name__ == "__main__":
         step, left[name] = ops_on_cpu(
             partial(one_step, TensorFlow(), name, "muon", device=gpu, layout="folded")
         )
+        print(name, file=sys.stderr)
         assert_same_step(step, one_step(TensorFlow(), name, "muon"))
     print(json.dumps(left))

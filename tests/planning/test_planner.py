@@ -11,6 +11,7 @@ from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.words import GB
 from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.planning import planner
+from napari_metal_trainer.planning.recipe import Start
 from napari_metal_trainer.supervisor.shortfall import Shortfall
 
 LAPTOP = Hardware(onednn=True, cores=2, free_memory=16 * GB)
@@ -24,8 +25,9 @@ MAC = Hardware(
 LARGE = {"patch": (48, 96, 96), "filters": 32, "batch": 8, "grid": (1, 2, 2)}
 
 
-def make_plan(settings, *others):
-    return planner.make_plan(METHODS[settings.method].recipe, settings, *others)
+def make_plan(settings, facts, hardware, start=None):
+    recipe = METHODS[settings.method].recipe
+    return planner.make_plan(recipe, settings, facts, hardware, start and Start(start))
 
 
 def facts(extent=(8, 14, 14), shape=(50, 512, 512)):
@@ -56,7 +58,7 @@ def test_the_objects_shape_the_network():
 
 @pytest.mark.parametrize("settings", [StarDistSettings, N2VSettings])
 def test_more_time_buys_a_larger_recipe(settings):
-    short, long = (make_plan(settings(minutes=m), facts(), MAC) for m in (2, 600))
+    short, long = (make_plan(settings(minutes=m), facts(), LAPTOP) for m in (2, 6000))
     assert long.batch > short.batch and long.network.filters > short.network.filters
 
 

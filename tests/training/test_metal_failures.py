@@ -29,9 +29,8 @@ def test_a_frozen_stardist_goes_on_with_half_the_batch(metal, nuclei, tmp_path):
     )
     run = nmt.train(settings, *nuclei, out=tmp_path, on_event=ignore)
     assert story(run) == [("gpu", 2, "freeze"), ("gpu", 1, None)]
-    step = run.record.attempts[1].first_step
-    assert step and told(run) == [
-        f"The GPU froze at step {step}. Continued from step {step} with half the batch at a time."
+    assert told(run) == [
+        "The GPU froze at step 11. Continued from step 11 with half the batch at a time."
     ]
     assert [event.step for event in events_of(run, "step")] == list(range(1, 25))
     assert run.record.attempts[1].layout == "folded"
@@ -42,7 +41,7 @@ def test_a_frozen_stardist_goes_on_with_half_the_batch(metal, nuclei, tmp_path):
 
 def test_an_abort_goes_down_the_whole_ladder(metal, denoise):
     metal("texture")
-    run = denoise(device="gpu", patch=(8, 16, 32), steps=80)
+    run = denoise(device="gpu", patch=(8, 16, 32))
     assert story(run) == [("gpu", 2, "memory"), *[("gpu", 1, "memory")] * 2, ("cpu", 1, None)]
     assert [re.split(r"from step \d+ ", message)[1] for message in told(run)] == [
         "with half the batch at a time.",

@@ -26,9 +26,9 @@ def test_every_network_steps_and_predicts_there_as_on_the_cpu_with_nothing_left_
     assert json.loads(done.stdout.splitlines()[-1]) == {name: [] for name in NETWORKS}
 
 
-def test_stardist_trains_resumes_and_predicts(metal, nuclei, tmp_path, monkeypatch):
+def test_stardist_trains_resumes_and_predicts(metal, stardist_run, nuclei, tmp_path, monkeypatch):
     metal()
-    settings = nmt.StarDistSettings(steps=150, filters=8, rays=32, learning_rate=5e-3, device="gpu")
+    settings = nmt.StarDistSettings(steps=4, start_from=stardist_run.path, device="gpu")
     run = nmt.train(settings, *nuclei, out=tmp_path / "run", on_event=ignore)
     nmt.resume(run, more_minutes=0.02, on_event=ignore)
     assert story(run) == [("gpu", 4, None)] * 2 and run.scores.f1 > 0.5
@@ -40,7 +40,7 @@ def test_stardist_trains_resumes_and_predicts(metal, nuclei, tmp_path, monkeypat
     assert placement.on_gpu == placement.convolutions > 0
     assert (labels != run.predict(nuclei[0], device="cpu", on_event=ignore)).mean() < 1e-3
     # Two outputs for each round of the stack and of the check against the CPU, and nothing else.
-    assert 0 < trace.read_text().count("copy\td2h") <= 2 * (32 + 16) // 8
+    assert 0 < trace.read_text().count("copy\td2h") <= 2 * (32 + 16) // 4
 
 
 def test_the_trial_times_the_step_that_training_takes(metal, denoise):

@@ -63,6 +63,22 @@ class Exported(Frozen):
     tensorflow_version: str
 
 
+class SizeRequest(Frozen):
+    width: float
+    """Of the nuclei that the network knows."""
+    flatness: float | None = None
+    """A voxel's depth over its width, as a hint."""
+    start: tuple[float, ...] | None = None
+    """What similar images have given."""
+
+
+class NucleusSize(Frozen):
+    voxels: tuple[float, ...]
+    count: int
+    """How many nuclei it rests on."""
+    sure: bool
+
+
 class ImageTask(Frozen):
     """One 2D image or 3D stack."""
 
@@ -70,10 +86,15 @@ class ImageTask(Frozen):
     tiling: Tiling
     zoom: tuple[float, ...] | None = None
     """By how much the network sees it enlarged."""
+    find_size: SizeRequest | None = None
+    """Only measure the nuclei."""
+    keep_maps: bool = False
+    """Save the network's outputs as `maps`, in place of a result."""
 
 
 class Answer(Frozen):
     problem: str | None = None
+    size: NucleusSize | None = None
 
 
 @dataclass(frozen=True)
@@ -103,6 +124,11 @@ class TaskFiles:
     def probabilities(self) -> Path:
         """Of the objects 1..n."""
         return self.folder / f"{self.number}_probabilities.npy"
+
+    @property
+    def maps(self) -> Path:
+        """For each cell of the grid: the probability, then the rays' lengths."""
+        return self.folder / f"{self.number}_maps.npy"
 
     @property
     def answer(self) -> Path:

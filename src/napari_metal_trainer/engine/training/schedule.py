@@ -33,7 +33,7 @@ class StepSchedule:
         return (self._steps - step) * step_seconds
 
     def validation_due(self, step: int, since_last: float, last_took: float) -> bool:
-        return step % min(200, max(20, self._steps // 20)) == 0
+        return step % max(20, self._steps // 20) == 0
 
 
 class TimeSchedule:

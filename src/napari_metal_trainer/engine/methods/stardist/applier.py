@@ -1,46 +1,20 @@
 """StarDist's labels for a whole image. Objects are chosen across all tiles, then drawn."""
 
-from collections.abc import Iterable
-from typing import IO
-
 import numpy as np
 from scipy.special import expit
 
+from napari_metal_trainer.core.arrays.boxes import slices
 from napari_metal_trainer.core.arrays.volumes import Volume, pieces
 from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.jobs.predict import Answer, ImageTask, ModelJob, TaskFiles
 from napari_metal_trainer.core.model.networks import StarDistNetwork
-from napari_metal_trainer.core.outlines.outlines import Outlines, survivors
-from napari_metal_trainer.core.outlines.rays import rays_of
-from napari_metal_trainer.core.run.scores import Thresholds
-from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part, Report, Tiler, image_of
+from napari_metal_trainer.core.outlines.outlines import Outlines
+from napari_metal_trainer.engine.applying.tiles import NetworkImage, Report, Tiler, image_of
+from napari_metal_trainer.engine.methods.stardist.outlines import find_outlines
+from napari_metal_trainer.engine.methods.stardist.size import find_size
 
 DRAWN_VOXELS = 2**24
 NETWORK_SHARE, SUPPRESSION_SHARE = 0.85, 0.1  # of the progress bar
-
-
-def find_outlines(
-    network: StarDistNetwork,
-    image: NetworkImage,
-    parts: Iterable[Part],
-    thresholds: Thresholds,
-    *,
-    border: Shape | int = 0,
-    file: IO[bytes] | None = None,
-    report: Report = lambda done: None,
-) -> Outlines:
-    """In the image's own voxels. The grid's outermost `border` cells propose nothing."""
-    rays, grid = rays_of(network, image.zoom), np.array(network.grid)
-    end = np.minimum(image.shape // grid - border, -(-np.array(image.inner_shape) // grid))
-
-    def candidates(part: Part) -> Outlines:
-        probability = expit(part.outputs[0][..., 0])
-        found = np.argwhere(probability > np.float32(thresholds.prob))
-        found = found[((found + part.origin >= border) & (found + part.origin < end)).all(axis=1)]
-        centres, cells = ((found + part.origin) * grid + 0.5) / image.zoom - 0.5, tuple(found.T)
-        return Outlines.of(rays, centres, probability[cells], part.outputs[1][cells])
-
-    return survivors(rays, map(candidates, parts), thresholds.nms, file, report)
 
 
 class StarDistApplier:
@@ -49,7 +23,13 @@ class StarDistApplier:
         self._network, self._thresholds, self._border = job.network, job.thresholds, job.border
 
     def apply(self, tiler: Tiler, task: ImageTask, files: TaskFiles, report: Report) -> Answer:
+        if task.find_size is not None:
+            normalised = task.scaling.apply(np.load(files.image))
+            return Answer(size=find_size(tiler, normalised, task.find_size, report))
         image = image_of(task, files, self._network)
+        if task.keep_maps:
+            _write_maps(tiler, image, files, report)
+            return Answer()
         with files.candidates.open("w+b") as file:
             outlines = find_outlines(
                 self._network,
@@ -63,6 +43,16 @@ class StarDistApplier:
         files.candidates.unlink()
         _write(outlines, image.original_shape, files, report)
         return Answer()
+
+
+def _write_maps(tiler: Tiler, image: NetworkImage, files: TaskFiles, report: Report) -> None:
+    network = tiler.model.network
+    assert isinstance(network, StarDistNetwork)
+    cells = tuple(np.floor_divide(image.shape, network.grid))
+    maps = Volume.create(files.maps, cells, 1 + network.rays, np.float16)
+    for part in tiler.parts(image, report):
+        values = np.concatenate([expit(part.outputs[0]), part.outputs[1]], axis=-1)
+        maps.write(slices(part.origin, values.shape[:-1]), values)
 
 
 def _write(outlines: Outlines, shape: Shape, files: TaskFiles, report: Report) -> None:

@@ -18,9 +18,9 @@ from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part
 from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
 from napari_metal_trainer.engine.methods.base import BoxResult, HeldOutBox, Role
 from napari_metal_trainer.engine.methods.stardist.appearance import varied
-from napari_metal_trainer.engine.methods.stardist.applier import find_outlines
 from napari_metal_trainer.engine.methods.stardist.config import stardist_config
 from napari_metal_trainer.engine.methods.stardist.judge import LOWEST_PROBABILITY, Judge
+from napari_metal_trainer.engine.methods.stardist.outlines import find_outlines
 from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
 from napari_metal_trainer.engine.training.patches import StagedData, Window
 
