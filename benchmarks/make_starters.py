@@ -30,10 +30,10 @@ from napari_metal_trainer.supervisor.machine.hardware import measure_hardware, p
 WIDTH = {2: 20, 3: 14}
 SHAPE = {2: (320, 320), 3: (96, 96, 96)}
 VOLUMES = {2: 5000, 3: 1500}
-THRESHOLD = {2: 0.5, 3: 0.65}
+THRESHOLD = {2: 0.6, 3: 0.75}
 RECIPE = {
-    2: {"steps": 12_000, "batch": 16, "patch": (128, 128), "depth": 3},
-    3: {"steps": 16_000, "batch": 12, "patch": (48, 48, 48), "depth": 2, "anisotropy": (1, 1, 1)},
+    2: {"steps": 6_000, "batch": 16, "patch": (128, 128), "depth": 3},
+    3: {"steps": 12_000, "batch": 12, "patch": (48, 48, 48), "depth": 2, "anisotropy": (1, 1, 1)},
 }
 HELD_OUT = 6
 

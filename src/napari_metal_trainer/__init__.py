@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from napari_metal_trainer.api.measure import measure as measure
     from napari_metal_trainer.api.predict import predict as predict
     from napari_metal_trainer.api.preflight import plan as plan
     from napari_metal_trainer.api.run import Run as Run
@@ -34,6 +35,7 @@ _EXPORTS = {
     "StarDistSettings": "core.settings",
     "TrainerError": "core.errors",
     "launch": "widget.launch",
+    "measure": "api.measure",
     "plan": "api.preflight",
     "predict": "api.predict",
     "resume": "api.train",

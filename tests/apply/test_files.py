@@ -13,7 +13,7 @@ from skimage.measure import regionprops
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.apply.inputs import open_scenes
-from napari_metal_trainer.apply.measuring.objects import is_our_table
+from napari_metal_trainer.apply.measuring.table import is_our_table
 from napari_metal_trainer.apply.outputs.targets import list_targets
 from napari_metal_trainer.apply.scratch import scratch_folder
 from napari_metal_trainer.cli import main

@@ -23,7 +23,7 @@ from napari_metal_trainer.core.model.normalisation import Standardised
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.data.geometry import Box
-from napari_metal_trainer.data.intensities import scaling_for
+from napari_metal_trainer.data.intensities import intensities_of
 from napari_metal_trainer.data.io.samples import Sample
 from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.labelling.corrections import additions
@@ -83,7 +83,7 @@ def _predict(
 ) -> Array:
     """With the whole image's percentiles: a dim box on its own would be stretched."""
     model, settings = open_model(run.path), run.read_record().settings
-    fixed = Standardised(**dict(scaling_for(sample, model.normalisation)))
+    fixed = Standardised(**dict(intensities_of(sample, model.normalisation).scaling))
     model = replace(model, normalisation=fixed)
     options = ApplyOptions(
         channels=tuple(range(len(sample.channels))),

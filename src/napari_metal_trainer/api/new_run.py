@@ -3,20 +3,29 @@
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from napari_metal_trainer.api.preflight import Preflight
+from napari_metal_trainer.apply.scratch import scratch_folder
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.events import Listener
+from napari_metal_trainer.core.events import Listener, ignore
+from napari_metal_trainer.core.model.card import (
+    CARD_FILE,
+    CONFIG_FILE,
+    DENOISER_FOLDER,
+    WEIGHTS_FILE,
+)
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.run.record import RunRecord
 from napari_metal_trainer.core.settings import Settings
 from napari_metal_trainer.data.survey.staging import stage
+from napari_metal_trainer.results.models.folder import is_starter
 from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.journal import LOCK_FILE, holding
 
@@ -53,11 +62,11 @@ def prepared(
         refuse_if_taken(folder.path)
         try:
             folder.data.mkdir()
-            kept = checked.start.normalisation if checked.start else None
-            stage(checked.survey, folder.data, stop=stop, on_event=on_event, normalisation=kept)
+            _stage(folder, settings, checked, on_event, stop)
             if checked.start is not None:
                 shutil.copyfile(checked.start.weights, folder.start_weights)
-            if settings.start_from is not None:  # to be found again from any working directory
+            if settings.start_from is not None and not is_starter(settings.start_from):
+                # To be found again from any working directory.
                 settings = settings.replace(start_from=settings.start_from.expanduser().absolute())
             RunRecord(
                 created=datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -69,3 +78,32 @@ def prepared(
             shutil.rmtree(folder.data, ignore_errors=True)
             raise
         yield
+
+
+def _stage(
+    folder: RunFolder,
+    settings: Settings,
+    checked: Preflight,
+    on_event: Listener,
+    stop: threading.Event,
+) -> None:
+    start = checked.start
+    how: dict[str, Any] = {
+        "normalisation": start and start.normalisation,
+        "limits": settings.intensity_range,
+    }
+    with ExitStack() as stack:
+        if checked.denoiser is not None:
+            from napari_metal_trainer.apply.predictor import denoiser_for  # slow to import
+
+            kept = folder.data / DENOISER_FOLDER
+            kept.mkdir()
+            shutil.copyfile(checked.denoiser.weights, kept / WEIGHTS_FILE)
+            for name in (CONFIG_FILE, CARD_FILE):
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(checked.denoiser.path / name, kept / name)
+            scratch = stack.enter_context(scratch_folder(folder.path))
+            how["prepare"] = stack.enter_context(
+                closing(denoiser_for(kept, settings, scratch, ignore, stop))
+            ).denoised
+        stage(checked.survey, folder.data, stop=stop, on_event=on_event, **how)

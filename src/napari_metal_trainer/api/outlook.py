@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_metal_trainer.api.predict import (
+    checked_options,
     model_and_options,
     only_scene,
     predict,
@@ -20,6 +21,7 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.jobs.predict import ApplyOptions
 from napari_metal_trainer.core.words import count_text
+from napari_metal_trainer.data.intensities import intensities_of
 from napari_metal_trainer.data.io.inputs import as_sources, listed
 from napari_metal_trainer.data.io.samples import Sample, open_samples, samples_of
 from napari_metal_trainer.data.io.sources import Source
@@ -36,6 +38,7 @@ class Request:
     images: Source | Path
     out: Path | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    subfolders: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,12 @@ class Outlook:
 def look(request: Request) -> Outlook:
     seen = Outlook()
     try:
+        sources = _sources(request, checked_options(request.options))
         # Without rescaling, so that it can be offered and taken back whatever its outcome.
-        model, options = model_and_options(request.model, request.options | {"rescale": False})
+        model, options = model_and_options(
+            request.model, request.options | {"rescale": False}, sources
+        )
         seen = Outlook(model)
-        sources = listed(as_sources(request.images), files_are_planes=False)
         source = _first_usable(sources, model, options)
         samples = open_samples(source, options.replace(channels=None))
         files = len(sources) if isinstance(request.images, Path) else 0
@@ -64,12 +69,20 @@ def look(request: Request) -> Outlook:
         scene = open_scenes(source, model, options)[0]
         if scene.stack.axes != samples[0].stack.axes:  # the model settles a guess
             samples = samples_of([scene.stack], options.replace(channels=None), as_planes=False)
-        seen = Outlook(model, scene.stack, scene, _summary(samples, files), files)
+        (levels, *_) = intensities_of(scene.samples[0], model.normalisation).levels
+        summary = f"{_summary(samples, files)}; intensities {levels.low:.4g} to {levels.high:.4g}"
+        seen = Outlook(model, scene.stack, scene, summary, files)
         if files and request.out:
-            list_targets(request.images, request.out.absolute(), options)
+            list_targets(request.images, request.out.absolute(), options, request.subfolders)
     except InputError as error:
         return replace(seen, problem=str(error))
     return seen
+
+
+def _sources(request: Request, options: ApplyOptions) -> list[Source]:
+    if not (request.subfolders and request.out):
+        return listed(as_sources(request.images), files_are_planes=False)
+    return [t.source for t in list_targets(request.images, request.out.absolute(), options, True)]
 
 
 def _summary(samples: list[Sample], files: int) -> str:
@@ -97,7 +110,9 @@ def model_text(model: Model) -> str:
 def apply_to_layer(
     request: Request, on_event: Listener, stop: threading.Event
 ) -> tuple[Scene, Array]:
-    scene = only_scene(request.images, *model_and_options(request.model, request.options))
+    scene = only_scene(
+        request.images, *model_and_options(request.model, request.options, request.images)
+    )
     how: dict[str, Any] = request.options | {"on_event": on_event, "stop": stop}
     return scene, predict_image(request.model, request.images, **how)
 
@@ -107,4 +122,11 @@ def apply_to_folder(
 ) -> Applied:
     assert request.out is not None
     how: dict[str, Any] = request.options | {"on_event": on_event, "stop": stop}
-    return predict(request.model, request.images, out=request.out, overwrite=overwrite, **how)
+    return predict(
+        request.model,
+        request.images,
+        out=request.out,
+        subfolders=request.subfolders,
+        overwrite=overwrite,
+        **how,
+    )

@@ -4,7 +4,7 @@ import errno
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +17,17 @@ from napari_metal_trainer.apply.arrays import predict_array
 from napari_metal_trainer.apply.cluster import apply_on_cluster
 from napari_metal_trainer.apply.folder_job import Applied, apply_to_files, reporter
 from napari_metal_trainer.apply.inputs import Scene, open_scenes
-from napari_metal_trainer.apply.outputs.targets import list_targets
+from napari_metal_trainer.apply.outputs.summary import write_summary
+from napari_metal_trainer.apply.outputs.targets import left_out, list_targets
 from napari_metal_trainer.apply.predictor import Predictor
-from napari_metal_trainer.apply.scratch import scratch_folder
+from napari_metal_trainer.apply.scratch import only_job_in, scratch_folder
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import EngineError, InputError
-from napari_metal_trainer.core.events import Listener
+from napari_metal_trainer.core.events import Listener, Notice
 from napari_metal_trainer.core.jobs.predict import ApplyOptions
 from napari_metal_trainer.data.io.inputs import as_sources, listed
-from napari_metal_trainer.results.models.folder import Model, open_model
+from napari_metal_trainer.data.io.samples import open_samples
+from napari_metal_trainer.results.models.folder import Model, is_starter, open_model
 from napari_metal_trainer.supervisor.home import home
 
 ModelLike = str | os.PathLike[str]
@@ -38,25 +40,37 @@ def predict(
     *,
     out: str | os.PathLike[str],
     overwrite: bool = False,
+    subfolders: bool = False,
     scheduler: str | None = None,
     on_event: Listener | None = None,
     stop: threading.Event | None = None,
     **options: Any,
 ) -> Applied:
-    """Apply a run's model, or any StarDist or N2V folder, to files and folders.
+    """Apply a run's model, "starter", or any StarDist or N2V folder, to files and folders.
 
-    Writes `out/<stem>.tif`, and for StarDist `out/<stem>.csv`. Finished files are skipped, and a
+    Writes `out/<stem>.tif`; for StarDist also `out/<stem>.csv` and a summary of them all.
+    Finished files are skipped, and a
     bad one is listed in the answer's `failed`. `overwrite` replaces the results of another model.
     `scheduler` is the address of a dask cluster. The options are those of `Run.predict`.
     """
-    opened, chosen = model_and_options(model, options)
+    chosen = checked_options(options)
     folder = Path(out).expanduser().absolute()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Choose a folder for the results.")
-    targets = list_targets(images, folder, chosen)
-    with _working(folder, on_event, stop) as (scratch, listener, stop):
-        job = (opened, targets, chosen, scratch, overwrite, listener, stop)
-        return apply_on_cluster(scheduler, *job) if scheduler else apply_to_files(*job)
+    if not is_starter(model):
+        model_and_options(model, options, None)  # its faults are named before the images'
+    targets = list_targets(images, folder, chosen, subfolders)
+    opened, _ = model_and_options(model, options, [target.source for target in targets])
+    with _working(folder, on_event, stop) as (scratch, listener, stop), only_job_in(folder):
+        job = (opened, targets, chosen, folder, scratch, overwrite, listener, stop)
+        missing = {} if chosen.files_are_planes else left_out(images, folder, subfolders)
+        try:
+            applied = apply_on_cluster(scheduler, *job) if scheduler else apply_to_files(*job)
+            applied.passed_over, missing = missing, missing | applied.failed
+        finally:
+            for problem in write_summary(folder, missing):
+                listener(Notice(message=problem))
+    return applied
 
 
 def predict_image(
@@ -68,7 +82,7 @@ def predict_image(
     **options: Any,
 ) -> Array:
     """`Run.predict`, for any model."""
-    opened, chosen = model_and_options(model, options)
+    opened, chosen = model_and_options(model, options, image)
     scene = only_scene(image, opened, chosen)
     # Not the system's temporary folder, which may be held in memory.
     with (
@@ -89,13 +103,37 @@ def only_scene(image: Any, model: Model, options: ApplyOptions) -> Scene:
     return scenes[0]
 
 
-def model_and_options(model: ModelLike, values: dict[str, Any]) -> tuple[Model, ApplyOptions]:
+def checked_options(values: dict[str, Any]) -> ApplyOptions:
     try:
-        options = ApplyOptions(**values)
+        return ApplyOptions(**values)
     except ValidationError as error:
         problems = (f"The option {e['loc'][0]} cannot be used: {e['msg']}." for e in error.errors())
         raise InputError("\n".join(problems)) from error
-    opened = open_model(model)
+
+
+def _dimensions(images: Any, options: ApplyOptions) -> int:
+    """Of the first image that opens: 3 if any of its scenes is a stack."""
+    for source in listed(as_sources(images), options.files_are_planes)[:20]:
+        with suppress(InputError):
+            return max(sample.ndim for sample in open_samples(source, options))
+    return 3
+
+
+def model_and_options(
+    model: ModelLike, values: dict[str, Any], images: Any
+) -> tuple[Model, ApplyOptions]:
+    """The images decide between the two starters."""
+    options = checked_options(values)
+    opened = open_model(model, _dimensions(images, options) if is_starter(model) else 3)
+    if (size := options.nucleus_size) and not opened.nucleus_width:
+        raise InputError("Only the starter and models made from it take a nucleus size.")
+    if size and (len(size) != (ndim := opened.network.ndim) or min(size[-2:]) < 3):
+        axes = ",".join("ZYX"[-ndim:])
+        raise InputError(
+            f"The nucleus size needs the values {axes} in voxels, and 3 or more across."
+        )
+    if options.denoiser and not opened.method.gives_labels:
+        raise InputError(f"A {opened.method.title} model needs no denoiser before it.")
     if not opened.method.gives_labels and options.threshold:
         raise InputError(f"A {opened.method.title} model has no threshold. Leave it out.")
     if not opened.method.gives_labels and options.rescale:

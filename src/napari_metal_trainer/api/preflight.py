@@ -5,19 +5,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from napari_metal_trainer.core.arrays.resampling import zoom_for
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Listener, ignore
 from napari_metal_trainer.core.findings import refuse_errors
 from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.core.plan import Plan
+from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.core.settings import Settings
+from napari_metal_trainer.core.settings import STARTER, Settings
 from napari_metal_trainer.data.survey.survey import Survey, survey
 from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.planning.planner import make_plan
 from napari_metal_trainer.planning.recipe import Start
-from napari_metal_trainer.results.models.folder import Model, open_model
+from napari_metal_trainer.results.models.folder import Model, is_starter, open_model
 from napari_metal_trainer.supervisor.machine.hardware import expected_probe, measure_hardware
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,25 @@ class Preflight:
 
     survey: Survey
     start: Model | None
+    denoiser: Model | None = None
 
     def plan(self, settings: Settings, hardware: Hardware) -> Plan:
         """The instant half. Raises InputError if the data cannot be trained on."""
         refuse_errors(self.survey.findings)
         assert self.survey.facts is not None
         method = METHODS[settings.method]
-        start = Start(self.start.network, self.start.threshold) if self.start else None
+        start = _start(self.start, self.survey.facts) if self.start else None
         planned = make_plan(method.recipe, settings, self.survey.facts, hardware, start)
         return planned.replace(findings=(*planned.findings, *self.survey.findings))
+
+
+def _start(model: Model, facts: DataFacts) -> Start:
+    if not (width := model.nucleus_width) or not facts.median_extent:
+        return Start(model.network, model.threshold)
+    *depth, height, breadth = facts.median_extent
+    if max(height, breadth) < 1.25 * min(height, breadth):  # so that patches can be transposed
+        height = breadth = (height + breadth) / 2
+    return Start(model.network, model.threshold, zoom_for(width, (*depth, height, breadth)), width)
 
 
 def preflight(
@@ -56,7 +69,13 @@ def preflight(
         with suppress(InputError):  # a model folder, or a run that was sent without its data
             previous = RunFolder(start.path.parent).read_dataset()
     found = survey(settings, images, labels, previous=previous, stop=stop, on_event=on_event)
-    return Preflight(found, start)
+    if is_starter(settings.start_from) and found.facts:
+        start = open_model(STARTER, found.facts.ndim)
+    path = getattr(settings, "denoiser", None) or (start and start.denoiser)
+    denoiser = open_model(path) if isinstance(path, Path) else None
+    if denoiser and denoiser.method.gives_labels:
+        raise InputError(f"{path} is a {denoiser.method.title} model, which does not denoise.")
+    return Preflight(found, start, denoiser)
 
 
 def plan(settings: Settings, images: Any, labels: Any = None) -> Plan:

@@ -47,7 +47,7 @@ class ProgressBar:
             case events.Placement():
                 share = f" ({event.on_gpu} of {event.convolutions} convolutions ran there)"
                 self._say(f"Device in use: {event.device}{share if event.on_gpu else ''}.")
-            case events.Fallback() | events.Notice():
+            case events.Fallback() | events.Notice() | events.Counted():
                 self._say(event.message)
             case events.Ended() if event.status != "failed":  # a failure is raised
                 self._say(event.message)

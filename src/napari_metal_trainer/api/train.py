@@ -151,7 +151,8 @@ def _larger_plans(folder: RunFolder, record: RunRecord, hardware: Hardware) -> l
     if record.attempts:
         return []
     plan, settings, facts = record.plan, record.settings, folder.read_dataset().facts
-    start = Start(plan.network, plan.start_threshold, plan.zoom) if settings.start_from else None
+    known = plan.network, plan.start_threshold, plan.zoom, plan.nucleus_width
+    start = Start(*known) if settings.start_from else None
     plans = growing_plans(METHODS[plan.method].recipe, settings, facts, hardware, start)
     larger = (each for each in plans if each.step_flops > plan.step_flops)
     return [each.replace(minutes=plan.minutes) for each in larger]

@@ -18,7 +18,8 @@ def predict_array(predictor: Predictor, scene: Scene, report: Report) -> Array:
     """Labels lose the channel axis. Channels from separate arrays get a first axis."""
     stack, first = scene.stack, scene.samples[0]
     labels = predictor.model.method.gives_labels
-    channels = 1 if labels else len(first.channels)
+    channels = first.source_channels if predictor.options.keep_channels else len(first.channels)
+    channels = 1 if labels else channels
     shape = (len(scene.samples), *first.shape, channels)
     if (needed := 4 * prod(shape)) > (free := resources.free_memory()):
         raise InputError(

@@ -30,12 +30,15 @@ def apply_on_cluster(
     model: Model,
     targets: Sequence[Target],
     options: ApplyOptions,
+    out: Path,
     scratch: Path,
     overwrite: bool,
     on_event: Listener,
     stop: threading.Event,
 ) -> Applied:
     """Files go out in batches, each served by one engine start. dask repeats a lost batch."""
+    if (model.finds_size and not options.nucleus_size) or options.one_range:
+        raise InputError("On a cluster, give the nucleus size or the intensity range yourself.")
     applied, pending = Applied(), {}
     targets = _unfinished(targets, model, options, applied)
     with _connect(address) as client:
@@ -45,7 +48,7 @@ def apply_on_cluster(
         size = min(LARGEST_BATCH, -(-len(targets) // (BATCHES_PER_WORKER * max(1, workers)))) or 1
         for start in range(0, len(targets), size):
             batch = targets[start : start + size]
-            arguments = (model, batch, options, scratch, overwrite)
+            arguments = (model, batch, options, out, scratch, overwrite)
             pending[client.submit(_Batch(*arguments), pure=False)] = batch
         done, said = 0, set[str]()
         on_event(
@@ -104,6 +107,7 @@ def _collect(future: Any, batch: Sequence[Target], applied: Applied) -> list[str
         return [reason]
     applied.written += [*part.written, *part.skipped]  # the latter by a worker that then died
     applied.failed |= part.failed
+    applied.counts |= part.counts
     return list(messages)
 
 
@@ -112,6 +116,7 @@ class _Batch:
     model: Model
     targets: Sequence[Target]
     options: ApplyOptions
+    out: Path
     scratch: Path
     overwrite: bool
 
@@ -132,6 +137,13 @@ class _Batch:
                 )
             folder = new_folder(self.scratch, "batch-")
             applied = apply_to_files(
-                self.model, self.targets, self.options, folder, self.overwrite, listen, stop
+                self.model,
+                self.targets,
+                self.options,
+                self.out,
+                folder,
+                self.overwrite,
+                listen,
+                stop,
             )
         return applied, messages

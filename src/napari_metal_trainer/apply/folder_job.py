@@ -2,22 +2,31 @@
 
 import errno
 import os
+import re
+import shutil
 import threading
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from napari_metal_trainer.apply.inputs import open_scenes
+from napari_metal_trainer.apply.inputs import Scene, open_scenes
 from napari_metal_trainer.apply.launcher import UnusableOptionsError
-from napari_metal_trainer.apply.measuring.objects import write_table
+from napari_metal_trainer.apply.measuring.table import joined, write_table
+from napari_metal_trainer.apply.nucleus_size import EXAMPLES, spread
 from napari_metal_trainer.apply.outputs.ome_tiff import write_ome_tiff
+from napari_metal_trainer.apply.outputs.records import ResultRecord, write_record
 from napari_metal_trainer.apply.outputs.targets import Target, recipe_of
 from napari_metal_trainer.apply.predictor import Prediction, Predictor, Report
 from napari_metal_trainer.core.errors import EngineError, EngineMissingError, InputError
-from napari_metal_trainer.core.events import Listener, Notice, Progress
+from napari_metal_trainer.core.events import Counted, Listener, Notice, Progress
 from napari_metal_trainer.core.jobs.predict import TICKS, ApplyOptions
+from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.core.words import count_text
+from napari_metal_trainer.data.io.samples import Sample
+from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.results.models.folder import Model
 
 MOST_ENGINE_FAILURES = 2
@@ -34,6 +43,10 @@ class Applied:
     """The results that were finished already."""
     failed: dict[Path, str] = field(default_factory=dict)
     """The images without a result, each with the reason."""
+    passed_over: dict[Path, str] = field(default_factory=dict)
+    """What else lay in the folders, each with the reason."""
+    counts: dict[Path, int] = field(default_factory=dict)
+    """The nuclei in each new result."""
 
     def __str__(self) -> str:
         parts = [f"{count_text(len(self.written), 'result')} written"]
@@ -41,13 +54,17 @@ class Applied:
             parts.append(f"{len(self.skipped):,} finished earlier")
         if self.failed:
             parts.append(f"{count_text(len(self.failed), 'file')} failed")
-        return ", ".join(parts) + "."
+        if self.passed_over:
+            parts.append(f"{len(self.passed_over):,} passed over")
+        found = count_text(sum(self.counts.values()), "nucleus", "nuclei")
+        return ", ".join(parts) + (f". {found} found." if self.counts else ".")
 
 
 def apply_to_files(
     model: Model,
     targets: Sequence[Target],
     options: ApplyOptions,
+    out: Path,
     scratch: Path,
     overwrite: bool,
     on_event: Listener,
@@ -65,12 +82,16 @@ def apply_to_files(
                 if target.is_finished(note, model.method.gives_labels, overwrite):
                     applied.skipped.append(target.image)
                 else:
-                    _apply(predictor, target, note, report)
+                    predictor.settle(partial(examples_of, targets, model, options))
+                    if record := _apply(predictor, target, out, note, report):
+                        applied.counts[target.image] = record.nuclei
+                        found = count_text(record.nuclei, "nucleus", "nuclei")
+                        on_event(Counted(message=f"{record.name}: {found}", nuclei=record.nuclei))
                     applied.written.append(target.image)
                     engine_failures = 0
             except (InputError, EngineError, OSError) as error:
                 engine_failures += isinstance(error, EngineError)
-                if _ends_the_job(error) or engine_failures > MOST_ENGINE_FAILURES:
+                if _ends_the_job(error, scratch) or engine_failures > MOST_ENGINE_FAILURES:
                     raise
                 applied.failed[target.path] = str(error)
                 on_event(Notice(message=f"No result for {target.path.name}: {error}"))
@@ -90,14 +111,36 @@ def reporter(on_event: Listener, name: str, number: int = 0, total: int = 1) -> 
     return report
 
 
-def _ends_the_job(error: Exception) -> bool:
-    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+def examples_of(targets: Sequence[Target], model: Model, options: ApplyOptions) -> list[Sample]:
+    """The same ones whichever results are finished already."""
+    samples: list[Sample] = []
+    for target in [*spread(targets), *targets[:20]]:
+        with suppress(InputError):  # the job will list it
+            own = spread(open_scenes(target.source, model, options)[0].samples)
+            samples += own if len(targets) == 1 else own[len(own) // 2 :][:1]
+        if len(samples) >= min(EXAMPLES, len(targets)):
+            break
+    return samples
+
+
+def _ends_the_job(error: Exception, scratch: Path) -> bool:
+    """Libraries report a full disk in many ways, and some without its error number."""
+    if isinstance(error, OSError) and error.errno is None:
+        error.errno = errno.ENOSPC if re.search(r"requested and \d+ written", str(error)) else None
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(
+        error
+    )
+    if not full and shutil.disk_usage(scratch).free < 10**6:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
     return full or isinstance(error, EngineMissingError | UnusableOptionsError)
 
 
-def _apply(predictor: Predictor, target: Target, note: str, report: Report) -> None:
+def _apply(
+    predictor: Predictor, target: Target, out: Path, note: str, report: Report
+) -> ResultRecord | None:
     scenes = open_scenes(target.source, predictor.model, predictor.options)
     results: list[list[Prediction]] = []
+    predictor.warnings.clear()
     try:
         for number, scene in enumerate(scenes):
 
@@ -105,17 +148,35 @@ def _apply(predictor: Predictor, target: Target, note: str, report: Report) -> N
                 report((number + fraction) / len(scenes))
 
             results.append(list(predictor.predict(scene, report_scene)))
-        image, table = predictor.folder / "result.tif", predictor.folder / "result.csv"
+        image, every = predictor.folder / "result.tif", list(chain(*results))
         write_ome_tiff(image, results, note, predictor.check_stop)
-        rows = [(p.sample, p.objects, p.offset) for scene in results for p in scene if p.objects]
-        if rows:
-            write_table(table, rows)
+        target.image.parent.mkdir(parents=True, exist_ok=True)
+        record = None
+        if predictor.model.method.gives_labels:
             target.image.unlink(missing_ok=True)  # it must never stand beside another's table
-            _publish(table, target.table)
+            write_table(target.table, joined(prediction.table for prediction in every))
+            reading = _reading(predictor.options, target.source, scenes)
+            record = write_record(
+                out, target.path, target.image, reading, every, predictor.warnings
+            )
         _publish(image, target.image)
+        return record
     finally:
         for path in predictor.folder.glob("*_result.npy"):
             path.unlink()
+
+
+def _reading(options: ApplyOptions, source: Source, scenes: Sequence[Scene]) -> ReadOptions:
+    """How to open the image again just so."""
+    first, numbers = scenes[0], [scene.stack.scene for scene in scenes]
+    return ReadOptions(
+        axes=first.stack.axes if len(scenes) == 1 else options.axes,
+        channels=first.samples[0].channels,
+        voxel_size_um=options.voxel_size_um or source.voxel_size_um,
+        scenes=None if None in numbers else numbers,
+        dataset=options.dataset,
+        files_are_planes=options.files_are_planes,
+    )
 
 
 def _publish(file: Path, name: Path) -> None:

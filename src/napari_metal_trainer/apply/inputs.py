@@ -1,6 +1,7 @@
 """Images as a model needs them: its channels, its dimensions and its voxel size."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.jobs.predict import ApplyOptions
 from napari_metal_trainer.core.words import count_text, shape_text
 from napari_metal_trainer.data.io.axes import settled
-from napari_metal_trainer.data.io.inputs import open_source
+from napari_metal_trainer.data.io.inputs import open_chosen
 from napari_metal_trainer.data.io.samples import Sample, samples_of
 from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.data.io.stacks import Stack
@@ -35,8 +36,17 @@ class Scene:
 
 
 def open_scenes(source: Source, model: Model, options: ApplyOptions) -> list[Scene]:
-    """Reads metadata only. Raises InputError if the model cannot be applied."""
-    return [_scene(stack, model, options) for stack in open_source(source, 0)]
+    """Those that suit the model. Reads metadata only. Raises InputError if none does."""
+    scenes, problems = [], []
+    for stack in open_chosen(source, 0, options):
+        try:
+            scenes.append(_scene(stack, model, options))
+        except InputError as error:
+            problems.append(error)
+    if not scenes:
+        raise problems[0]
+    left_out = tuple(f"A scene was left out. {problem}" for problem in problems)
+    return [replace(scenes[0], warnings=(*left_out, *scenes[0].warnings)), *scenes[1:]]
 
 
 def _scene(stack: Stack, model: Model, options: ApplyOptions) -> Scene:
@@ -58,11 +68,53 @@ def _scene(stack: Stack, model: Model, options: ApplyOptions) -> Scene:
     zoom = _zoom(samples[0], model, options)
     if zoom and not options.rescale:
         warnings.append(_size_warning(samples[0], model))
-    return Scene(samples, zoom, tuple(warnings))
+    return Scene(samples, zoom, (*model.notes, *warnings, *_unlike_training(samples[0], model)))
+
+
+def _unlike_training(sample: Sample, model: Model) -> Iterator[str]:
+    if not (model.card and (profile := model.card.profile)):
+        return
+    stack, names = sample.stack, sample.channel_names
+    if (
+        names
+        and profile.channel_names
+        and stack.channels > 1
+        and _plain(names) != _plain(profile.channel_names)
+    ):
+        yield (
+            f"The model learnt from the channel {', '.join(profile.channel_names)}, but in "
+            f"{stack.name} it is given {', '.join(names)}. Check that this is the same stain."
+        )
+    own, trained = stack.step_um("X"), profile.pixel_size_um
+    only_flat = not (sample.voxel_size_um and model.card.voxel_size_um)
+    if own and trained and only_flat and not 1 / SAME_SIZE <= own / trained <= SAME_SIZE:
+        yield (
+            f"The pixels of {stack.name} measure {own:.3g} µm, but the model was trained on "
+            f"{trained:.3g} µm. Check the result."
+        )
+    if (
+        sample.ndim == 3
+        and profile.median_extent
+        and sample.shape[0] < 0.8 * profile.median_extent[0]
+    ):
+        yield (
+            f"{stack.name} is thinner than the nuclei that the model learnt from, so it may miss "
+            "some, and their volumes are those of slices."
+        )
+
+
+def _plain(names: Iterable[str]) -> list[str]:
+    return [name.strip().casefold() for name in names]
 
 
 def _channels(stack: Stack, model: Model, options: ApplyOptions) -> tuple[int, ...]:
     needed, card = model.network.channels, model.card
+    wanted, present = (
+        _plain(card.profile.channel_names if card and card.profile else ()),
+        _plain(stack.names),
+    )
+    if options.channels is None and wanted and all(present.count(name) == 1 for name in wanted):
+        return tuple(map(present.index, wanted))
     if options.channels is None and card and stack.channels == card.source_channels:
         return card.channels
     channels = options.channels or tuple(range(stack.channels))

@@ -51,7 +51,7 @@ class Launcher:
         """Fallback shrinks a session's first tile, which must be like those that are in use."""
         first = session.first_attempt
         larger = prod(self._tile(shape)) > LARGEST_GROWTH * prod(first.patch[-2:])
-        return larger and session.attempt == first
+        return larger and session.attempt == first and first.device.is_gpu
 
     def launch(self, shape: Sequence[float], first_task: int) -> Session:
         model, options, cost, tile = self._model, self._options, self._cost, self._tile(shape)

@@ -7,11 +7,28 @@ from pathlib import Path
 from shutil import rmtree
 from zlib import crc32
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.files import new_folder
 
 LOCK_FILE = "lock"
+
+
+@contextmanager
+def only_job_in(folder: Path) -> Iterator[None]:
+    """Two jobs in one folder could each replace what the other has just written."""
+    lock = FileLock(folder / ".applying.lock")
+    try:
+        lock.acquire(0.5)
+    except Timeout:
+        raise InputError(f"Another job is writing to {folder}. Wait, or choose another.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows keeps a file that is open
+            Path(lock.lock_file).unlink()
+        lock.release()
 
 
 @contextmanager

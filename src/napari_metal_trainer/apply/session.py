@@ -15,7 +15,6 @@ from napari_metal_trainer.supervisor.policy import Rules
 from napari_metal_trainer.supervisor.watchdog import Limits
 
 POLL_SECONDS = 0.05
-SETTLE_SECONDS = 0.3
 
 
 class Session:

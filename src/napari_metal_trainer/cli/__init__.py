@@ -20,6 +20,7 @@ COMMANDS = (
     "review",
     "export",
     "predict",
+    "measure",
     "doctor",
     "setup",
 )

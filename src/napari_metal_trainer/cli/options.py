@@ -28,7 +28,7 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labels: bool = False)
     add_paths = partial(group.add_argument, type=Path, nargs="+", action="extend", metavar="PATH")
     add_paths("--images", required=True, help="Image files or folders.")
     if labels:
-        add_paths("--labels", help="Label files or folders, for a method that learns from them.")
+        add_paths("--labels", help="Label files or folders.")
     add_flags(group, about(ReadOptions))
 
 

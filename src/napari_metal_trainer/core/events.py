@@ -136,6 +136,14 @@ class Notice(Frozen):
     """More time is worth offering: `resume(run, more_minutes=...)`."""
 
 
+class Counted(Frozen):
+    """One image of a folder has been segmented."""
+
+    event: Literal["counted"] = "counted"
+    message: str
+    nuclei: int
+
+
 class Ended(Frozen):
     event: Literal["ended"] = "ended"
     status: Literal["finished", "stopped", "failed"]
@@ -161,7 +169,7 @@ class Crash(Frozen):
 
 Event = (
     Phase | Planned | Started | Placement | Step | Validation | Flattened | Preview | Checkpoint
-    | Usage | Progress | Fallback | Notice | Ended | Result | Crash
+    | Usage | Progress | Fallback | Notice | Counted | Ended | Result | Crash
 )  # fmt: skip
 Listener = Callable[[Event], None]
 

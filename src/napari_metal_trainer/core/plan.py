@@ -78,6 +78,8 @@ class Plan(Frozen):
     blind_spots: BlindSpots | None = None
     zoom: tuple[float, ...] | None = None
     """By how much the images are enlarged for the network, along each axis."""
+    nucleus_width: float | None = None
+    """What that makes the typical nucleus, in voxels."""
     start_threshold: float | None = None
     """That of the model which is fine-tuned."""
 

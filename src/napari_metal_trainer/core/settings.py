@@ -9,9 +9,16 @@ from napari_metal_trainer.core.base import Frozen
 from napari_metal_trainer.core.fields import YES_NO, setting
 
 DEFAULT_MINUTES = 10.0
+STARTER, STARTER_MINUTES = "starter", 1.0
 MAX_MINUTES = 30 * 24 * 60
 Layout = Literal["native", "folded"]
 BackendName = Literal["tensorflow", "pytorch"]
+MaskMeaning = Literal["auto", "objects", "classes", "planes"]
+MASK_MEANINGS = {
+    "A number for each object": "objects",
+    "Classes of objects": "classes",
+    "New numbers in each plane": "planes",
+}
 OptimiserName = Literal["adam", "muon"]
 
 
@@ -21,11 +28,18 @@ def _power_of_two(n: int) -> int:
     return n
 
 
+def _rising(limits: tuple[float, float]) -> tuple[float, float]:
+    if not -1e30 < limits[0] < limits[1] < 1e30:
+        raise ValueError("must go from a lower value to a higher one")
+    return limits
+
+
 PER_AXIS = Field(min_length=2, max_length=3)
 Grid = Annotated[tuple[Annotated[int, AfterValidator(_power_of_two)], ...], PER_AXIS]
 Spacing = Annotated[tuple[PositiveFloat, ...], PER_AXIS]
 Patch = Annotated[tuple[Annotated[int, Field(gt=0, le=8192)], ...], PER_AXIS]
 Channels = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
+IntensityRange = Annotated[tuple[float, float], AfterValidator(_rising)]
 DeviceChoice = Annotated[str, Field(pattern=r"^(auto|cpu|gpu(:\d+)?)$")]
 
 
@@ -60,6 +74,16 @@ class ReadOptions(Frozen):
     voxel_size_um: Spacing | None = setting(
         None, "Voxel size", "In µm along Z, Y, X, where the images do not say.",
         per_axis=True, unset="as the image says", flag="--voxel-size Z,Y,X")
+    intensity_range: IntensityRange | None = setting(
+        None, "Intensity range",
+        "The values of the background and of the brightest nuclei, as LOW,HIGH, for all images.",
+        per_axis=True, unset="found for each image", flag="--intensity-range LOW,HIGH")
+    scenes: Channels | None = setting(
+        None, "Scenes", "The scenes to use from files that hold several, counted from 0.",
+        per_axis=True, unset="all that suit", flag="--scenes N,N")
+    dataset: str | None = setting(
+        None, "Dataset", "The dataset to read from HDF5 files that hold several.",
+        flag="--dataset NAME")
     files_are_planes: bool = setting(
         False, "Files are planes", "A folder's files are the planes of one stack.",
         flag="--files-are-planes")
@@ -112,7 +136,8 @@ class TrainingSettings(MachineOptions, ReadOptions):
         "End before the time is up if the model has stopped improving on the held-out data.",
         flag="--no-early-stop")
     start_from: Path | None = setting(
-        None, "Start from", "A run or model folder to fine-tune.", flag="--from RUN_OR_MODEL")
+        None, "Start from", "A run or model folder to fine-tune, or the word starter.",
+        flag="--from RUN_OR_MODEL")
     seed: Annotated[int, Field(ge=0, lt=2**32)] = setting(
         0, "Seed", "Another seed gives another split of the data and another random start.",
         flag="--seed N")
@@ -169,6 +194,18 @@ class StarDistSettings(TrainingSettings):
         None, "Anisotropy", "A voxel's relative size along Z, Y, X.", per_axis=True)
     regions: tuple[Region, ...] = setting(
         (), "Boxes", "The finished boxes of partly labelled images.")
+    denoiser: Path | None = setting(
+        None, "Denoise first",
+        "A Noise2Void model to run on the images first. The new model then always uses it.",
+        unset="no", flag="--denoiser RUN_OR_MODEL")
+    model_labelled: Annotated[int, Field(ge=0)] = setting(
+        0, "Model-labelled", "How many of the labels began as a model's. The report says so.")
+    mask_meaning: MaskMeaning = setting(
+        "auto", "Masks hold", "What the values of the label files mean.", options=MASK_MEANINGS,
+        flag="--mask-meaning auto|objects|classes|planes")
+    mask_background: Annotated[int, Field(ge=0)] | None = setting(
+        None, "Mask background", "The value that is background in the label files.",
+        unset="judged from the images", flag="--mask-background N")
     split_binary_masks: bool = setting(
         False, "Split masks", "Make each connected part of a two-valued mask an object.")
 
@@ -180,6 +217,11 @@ class N2VSettings(TrainingSettings):
     variant: Literal["n2v", "n2v2"] = setting(
         "n2v", "Variant", "N2V2 avoids the chequerboard that Noise2Void can leave.",
         options={"Noise2Void": "n2v", "N2V2": "n2v2"})
+    joint_channels: bool = setting(
+        False, "Join channels",
+        "Let each channel's result draw on the others. That can remove more noise where they show "
+        "the same structures, and copies structure from one into another where they do not.",
+        flag="--joint-channels")
     as_planes: bool = setting(False, "By planes", "Denoise each plane of a stack on its own.")
     blind_spot_percent: Annotated[float, Field(gt=0, le=25)] | None = setting(
         None, "Blind spots %",

@@ -1,13 +1,14 @@
-"""Intensity statistics from a bounded number of voxels."""
+"""The intensity range of an image's specimen, from a bounded number of voxels."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from napari_metal_trainer.core.arrays.boxes import slices
 from napari_metal_trainer.core.base import Array, Shape
-from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling, Standardised
+from napari_metal_trainer.core.model.normalisation import Levels, Percentiles, Scaling, Standardised
 from napari_metal_trainer.data.io.samples import Sample
 
 EXACT_VOXELS = 2**23
@@ -15,31 +16,144 @@ _WINDOWS = 64
 _PLASTIC_NUMBER = 1.324717957244746  # its powers spread points evenly over a square
 
 
-def scaling_for(sample: Sample, normalisation: Percentiles | Standardised) -> Scaling:
+DEBRIS_CEILING = 3.0
+REMARKS = {
+    "debris": "A small part of {} is many times brighter than the rest, and was taken for debris. "
+    "If it is what you are looking for, set the intensity range.",
+    "empty": "{} seems to hold only noise. If it shows a faint specimen, set the intensity range.",
+    "sparse": "The specimen fills very little of {}, so the intensity range is that of it alone.",
+    "no_data": "Part of {} holds no data, and was left out of the intensity range.",
+}
+
+
+@dataclass(frozen=True)
+class Intensities:
+    levels: tuple[Levels, ...]
+    remarks: tuple[str, ...] = ()
+    """Keys of REMARKS: why the range is not simply the percentiles."""
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(
+            offset=[channel.low for channel in self.levels],
+            scale=[channel.high - channel.low for channel in self.levels],
+            ceiling=DEBRIS_CEILING if "debris" in self.remarks else None,
+        )
+
+    @property
+    def relative_noise(self) -> float:
+        return max(channel.noise / (channel.high - channel.low) for channel in self.levels)
+
+    def within(self, limits: tuple[float, float] | None) -> "Intensities":
+        """With a range that the user has set."""
+        if limits is None:
+            return self
+        return Intensities(tuple(x.replace(low=limits[0], high=limits[1]) for x in self.levels))
+
+
+def intensities_of(sample: Sample, normalisation: Percentiles | Standardised) -> Intensities:
     """For training and applying alike. Percentiles are exact up to EXACT_VOXELS."""
-    if isinstance(normalisation, Standardised):
-        return Scaling(offset=normalisation.offset, scale=normalisation.scale)
-    parts = [sample.read(window) for window in _windows(sample.shape)]
-    voxels = np.concatenate([part.reshape(-1, part.shape[-1]) for part in parts])
-    return scaling_of(voxels, normalisation)
+    parts = np.concatenate([sample.read(window) for window in _windows(sample.shape)])
+    return intensities_in(
+        parts, normalisation if isinstance(normalisation, Percentiles) else Percentiles()
+    )
 
 
-def scaling_of(image: Array, percentiles: Percentiles) -> Scaling:
-    ranges = [_range(image[..., c], percentiles) for c in range(image.shape[-1])]
-    offset, scale = zip(*ranges, strict=True)
-    return Scaling(offset=offset, scale=scale)
+def intensities_in(image: Array, percentiles: Percentiles) -> Intensities:
+    planes = image.reshape(-1, *image.shape[-3:])
+    found = [_levels(planes[..., c], percentiles) for c in range(image.shape[-1])]
+    remarks = {remark: None for _, own in found for remark in own}
+    if not all("empty" in own for _, own in found):
+        remarks.pop("empty", None)
+    return Intensities(tuple(levels for levels, _ in found), tuple(remarks))
 
 
-def _range(channel: Array, percentiles: Percentiles) -> tuple[float, float]:
-    values = channel.astype(np.float32).ravel()
-    if not (finite := np.isfinite(values)).all():
-        values = values[finite]
-    if not values.size:
-        return 0.0, 1.0
-    low, high = map(float, np.percentile(values, (percentiles.low, percentiles.high)))
-    full = float(values.max()) - low
-    # In an almost empty image both percentiles are background.
-    return low, high - low if high - low > 1e-6 * full else full or 1.0
+def _levels(planes: Array, percentiles: Percentiles) -> tuple[Levels, list[str]]:
+    """The percentiles, unless they would describe something else than the specimen."""
+    with np.errstate(over="ignore"):
+        planes = planes.astype(np.float32)
+    values, remarks = _Sorted(planes), []
+    if not len(values.all):
+        return Levels(low=0, high=1, noise=0), ["empty"]
+    if (filler := _filler(values)) is not None:
+        planes[planes == filler] = np.nan
+        values, remarks = _Sorted(planes), ["no_data"]
+    low, median, high = values.at(percentiles.low / 100, 0.5, percentiles.high / 100)
+    noise = _noise(planes)
+    if (below := _below_debris(values, median, noise)) is not None:
+        high, remarks = values.at(below * percentiles.high / 100)[0], [*remarks, "debris"]
+    elif values.at(0.99)[0] < median + 5 * noise or high == low:
+        bright = planes > median + 5 * noise
+        solid = bright[:, 1:, 1:] & bright[:, :-1, 1:] & bright[:, 1:, :-1] & bright[:, :-1, :-1]
+        if np.count_nonzero(solid) >= 12:
+            if (top := float(np.quantile(planes[:, 1:, 1:][solid], 0.8))) - low > 1.5 * (
+                high - low
+            ):
+                high, remarks = top, [*remarks, "sparse"]
+        elif high == low or _is_only_noise(planes, noise):
+            high, remarks = low + (40 * noise or max(1.0, abs(low))), [*remarks, "empty"]
+    return Levels(low=low, high=high, noise=noise), remarks
+
+
+class _Sorted:
+    """The finite values."""
+
+    def __init__(self, planes: Array) -> None:
+        self.all = np.sort(planes, axis=None)
+        self.all = self.all[self.all.searchsorted(-np.inf, "right") : self.all.searchsorted(np.inf)]
+
+    def at(self, *shares: float) -> list[float]:
+        first, part = np.divmod(np.multiply(shares, len(self.all) - 1), 1)
+        below, above = (
+            self.all[np.minimum(first + n, len(self.all) - 1).astype(int)] for n in (0, 1)
+        )
+        return list((below + part * (above.astype(float) - below)).tolist())
+
+
+def _filler(values: _Sorted) -> float | None:
+    """A value that pads a stitched or registered image: common, and far from all the others."""
+    count = len(values.all)
+    for value in (values.all[0], values.all[-1]):
+        first, end = values.all.searchsorted(value), values.all.searchsorted(value, "right")
+        rest = values.all[end:] if first == 0 else values.all[:first]
+        if end - first > 0.005 * count and len(rest) > 0.01 * count:
+            low, high = float(rest[len(rest) // 1000]), float(rest[-1 - len(rest) // 1000])
+            if high > low and max(low - value, (value - high) / 3) > 0.3 * (high - low):
+                return float(value)
+    return None
+
+
+def _noise(planes: Array) -> float:
+    """The standard deviation of the part that neighbouring pixels do not share."""
+    some = planes[:: 1 + planes.size // 2**19].astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        residual = np.abs(np.diff(np.diff(some[:, :1024], 2, axis=1), 2, axis=2)).ravel()
+    residual = np.sort(residual[np.isfinite(residual)])
+    # The lower nine tenths of a half-normal distribution have a mean of 0.657.
+    return (
+        float(residual[: len(residual) * 9 // 10].mean() / (6 * 0.657))
+        if len(residual) > 9
+        else 0.0
+    )
+
+
+def _below_debris(values: _Sorted, median: float, noise: float) -> float | None:
+    """The share of the voxels that is left without debris, if the brightest lie on a cliff."""
+    for share in 0.002 * 1.3 ** np.arange(13):
+        top, foot, beneath = np.subtract(
+            values.at(1 - share, 1 - 1.7 * share, 1 - 4 * share), median
+        )
+        if top > 4 * foot and beneath > max(8 * noise, 0.4 * foot):
+            return float(np.searchsorted(values.all, median + 2 * foot) / len(values.all))
+    return None
+
+
+def _is_only_noise(planes: Array, noise: float) -> bool:
+    """A faint specimen stands out once squares of pixels are averaged."""
+    rows, columns = (n // 4 for n in planes.shape[1:])
+    squares = planes[:, : 4 * rows, : 4 * columns].reshape(len(planes), rows, 4, columns, 4)
+    means = _Sorted(squares.mean(axis=(2, 4)))
+    return len(means.all) > 50 and float(np.ptp(means.at(0.5, 0.998))) < 5.5 * noise / 4
 
 
 def _windows(shape: Shape) -> Iterator[tuple[slice, ...] | None]:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.settings import SETTINGS, Region, Settings
+from napari_metal_trainer.core.settings import SETTINGS, STARTER, Region, Settings
 
 MAX_BYTES = 10**7
 _EXPECTED = {
@@ -33,7 +33,8 @@ def read_settings(path: Path | str, method: str | None = None) -> Settings:
     if isinstance(values.get("method"), str):
         values["method"] = values["method"].lower()  # the methods' authors write StarDist and N2V
     if isinstance(start := values.get("start_from"), str):
-        values["start_from"] = path.absolute().parent / Path(start).expanduser()
+        beside = path.absolute().parent / Path(start).expanduser()
+        values["start_from"] = start if start == STARTER and not beside.exists() else beside
     try:
         return make_settings(method or values.get("method"), values)  # type: ignore[arg-type]
     except InputError as error:

@@ -7,7 +7,7 @@ from napari_metal_trainer.core.findings import Finding, Fix
 from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.core.run.dataset import DataFacts
-from napari_metal_trainer.core.settings import DEFAULT_MINUTES, Settings
+from napari_metal_trainer.core.settings import DEFAULT_MINUTES, STARTER_MINUTES, Settings
 from napari_metal_trainer.core.words import count_text, shape_text, size_text
 from napari_metal_trainer.planning import fitting
 from napari_metal_trainer.planning.devices import attempt_on, best_layout, step_seconds
@@ -87,6 +87,7 @@ class _Planner:
         memory = fitting.estimate(workload, hardware, settings.memory_limit_gb)
         flops = recipe.network.step_flops(attempt.patch, recipe.batch)
         problems = [*self._memory_findings(workload), *self._disk_findings()]
+        minutes = STARTER_MINUTES if start and start.zoom else DEFAULT_MINUTES
         plan = Plan(
             network=recipe.network,
             patch=attempt.patch,
@@ -95,11 +96,12 @@ class _Planner:
             micro_batch=attempt.micro_batch,
             optimiser=recipe.optimiser,
             learning_rate=recipe.learning_rate,
-            minutes=None if settings.steps else settings.minutes or DEFAULT_MINUTES,
+            minutes=None if settings.steps else settings.minutes or minutes,
             steps=settings.steps,
             seed=settings.seed,
             blind_spots=recipe.blind_spots,
             zoom=start and start.zoom,
+            nucleus_width=start and start.nucleus_width,
             start_threshold=start and start.threshold,
             device=attempt.device,
             layout=attempt.layout,

@@ -41,6 +41,7 @@ class Start:
     threshold: float | None = None
     zoom: Zoom | None = None
     """By how much it wants the images enlarged."""
+    nucleus_width: float | None = None
 
 
 @dataclass(frozen=True)

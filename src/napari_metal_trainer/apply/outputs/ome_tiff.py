@@ -23,7 +23,7 @@ def write_ome_tiff(
     """One series per scene. `note` becomes their description."""
     everything = [prediction for scene in scenes for prediction in scene]
     dtype: np.dtype[Any] = np.dtype(np.float32)
-    if labels := everything[0].objects is not None:
+    if labels := everything[0].table is not None:
         dtype = np.promote_types(np.min_scalar_type(max(p.last_id for p in everything)), "u2")
     size = sum(prod(p.result.shape) * p.result.channels for p in everything) * dtype.itemsize
     with tifffile.TiffWriter(path, bigtiff=size > CLASSIC_BYTES, ome=True) as writer:
@@ -40,6 +40,7 @@ def write_ome_tiff(
                 tile=tile,
                 photometric="minisblack",
                 compression="zlib" if labels else None,
+                compressionargs={"level": 1} if labels else None,
                 maxworkers=1,
                 resolution=(1e4 / x, 1e4 / y) if x and y else None,
                 resolutionunit="CENTIMETER" if x and y else None,
@@ -63,7 +64,7 @@ def _metadata(prediction: Prediction) -> dict[str, Any]:
         if step := sample.stack.step_um(axis):
             metadata |= {f"PhysicalSize{axis}": step, f"PhysicalSize{axis}Unit": "µm"}
     names = sample.stack.channel_names
-    if prediction.objects is None and len(names) == sample.source_channels:
+    if prediction.table is None and len(names) == sample.source_channels:
         metadata["Channel"] = {"Name": [names[channel] for channel in sample.channels]}
     return metadata
 

@@ -1,22 +1,29 @@
 """Where each image's result goes, and whether it is there already."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from napari_metal_trainer.apply.measuring.objects import is_our_table
+from napari_metal_trainer.apply.measuring.table import is_our_table
 from napari_metal_trainer.apply.outputs.ome_tiff import read_note
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.jobs.predict import ApplyOptions
 from napari_metal_trainer.core.settings import ReadOptions
-from napari_metal_trainer.data.io.folders import plain_stem
+from napari_metal_trainer.data.io.folders import (
+    TIFF_SUFFIXES,
+    is_folder,
+    is_image_file,
+    missing_plugin,
+    plain_stem,
+)
 from napari_metal_trainer.data.io.inputs import as_sources, is_folder_source, listed, open_source
 from napari_metal_trainer.data.io.sources import Source
-from napari_metal_trainer.results.models.folder import Model
+from napari_metal_trainer.results.models.folder import Model, open_model
 
 MAKER = "napari-metal-trainer result"
 OUTDATED = (
@@ -26,13 +33,25 @@ OUTDATED = (
 FOREIGN = (
     "exists and is not a result of this program. Move it, or choose another folder for the results."
 )
-CHANGES_RESULT = {*ReadOptions.model_fields, "rescale", "threshold"}
+CHANGES_RESULT = {
+    *ReadOptions.model_fields,
+    "rescale",
+    "threshold",
+    "nucleus_size",
+    "one_range",
+    "keep_channels",
+}
+RECORDS_FOLDER = ".results"
+CORRECTED = f"{MAKER} corrected"
+SUMMARY_NAMES = ("all_nuclei", "counts")
 
 
 @dataclass(frozen=True)
 class Target:
     source: Source
     image: Path
+    others: tuple[Path, ...] = ()
+    """The further files of an image that is spread over several."""
 
     @property
     def path(self) -> Path:
@@ -45,7 +64,7 @@ class Target:
 
     def note(self, recipe: str) -> str:
         """Tells this result from that of another model, other options or a changed input."""
-        entries = sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path]
+        entries = sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path, *self.others]
         states = {e: e.stat() for e in entries if e.is_file() and e.name != ".DS_Store"}
         facts: list[object] = [(state.st_size, int(state.st_mtime)) for state in states.values()]
         if states:  # two specimens can agree in name, size and date
@@ -55,7 +74,7 @@ class Target:
     def is_finished(self, note: str, with_table: bool, overwrite: bool) -> bool:
         """Raises InputError if something that must not be replaced is in the way."""
         found = read_note(self.image) if self.image.exists() else None
-        if found == note and (self.table.is_file() or not with_table):
+        if found == CORRECTED or (found == note and (self.table.is_file() or not with_table)):
             return True
         if found is not None and not found.startswith(MAKER):
             raise InputError(f"{self.image} {FOREIGN}")
@@ -75,14 +94,25 @@ def _middle_of(path: Path) -> bytes:
 def recipe_of(model: Model, options: ApplyOptions) -> str:
     weights = hashlib.sha256(model.weights.read_bytes()).hexdigest()
     chosen = options.model_dump_json(include=CHANGES_RESULT, exclude_defaults=True)
-    return _digest(weights, model.thresholds, model.normalisation, chosen)
+    denoiser = options.denoiser or model.denoiser
+    before = denoiser and recipe_of(open_model(denoiser), ApplyOptions())
+    return _digest(
+        weights,
+        model.thresholds,
+        model.normalisation,
+        model.card and model.card.zoom,
+        chosen,
+        before,
+    )
 
 
 def _digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
-def list_targets(images: Any, out: Path, options: ApplyOptions) -> list[Target]:
+def list_targets(
+    images: Any, out: Path, options: ApplyOptions, subfolders: bool = False
+) -> list[Target]:
     given = as_sources(images)
     for source in given:
         if not isinstance(source.data, Path):
@@ -91,12 +121,17 @@ def list_targets(images: Any, out: Path, options: ApplyOptions) -> list[Target]:
             raise InputError(f"{source.data} does not exist. Check the path.")
         if source.data.is_dir() and _identity(source.data) == _identity(out):
             raise InputError(f"{out} holds the images. Choose another folder for the results.")
-    distinct: dict[object, Source] = {}
-    for source in (every := listed(given, options.files_are_planes)):
-        distinct.setdefault(_image_of(source), source)
-    sources = list(distinct.values())
-    targets = list(map(Target, sources, (out / f"{stem}.tif" for stem in _stems(sources))))
-    inputs = {_identity(source.data) for source in every}
+    groups: dict[Path, list[Source]] = defaultdict(list)
+    for source in given:
+        walks = subfolders and is_folder_source(source)
+        for folder in _folders_with_images(source.data, out) if walks else [source.data]:
+            place = folder.parent if options.files_are_planes and folder != source.data else folder
+            where = out / place.relative_to(source.data)
+            groups[where] += listed([replace(source, data=folder)], options.files_are_planes)
+    if not groups:
+        raise InputError(f"{given[0].data} and its subfolders hold no images.")
+    targets = [target for where, sources in groups.items() for target in _targets(sources, where)]
+    inputs = {_identity(source.data) for sources in groups.values() for source in sources}
     for target in targets:
         if target.image.exists() and _identity(target.image) in inputs:
             raise InputError(
@@ -106,12 +141,49 @@ def list_targets(images: Any, out: Path, options: ApplyOptions) -> list[Target]:
     return targets
 
 
-def _image_of(source: Source) -> object:
+def left_out(images: Any, out: Path, subfolders: bool) -> dict[Path, str]:
+    """Whatever lies in the folders and gets no result, with the reason."""
+    found = {}
+    for source in filter(is_folder_source, as_sources(images)):
+        for folder in _folders(source.data, out) if subfolders else [source.data]:
+            for path in sorted(folder.glob("[!.]*")):
+                if not is_folder(path) and not is_image_file(path):
+                    found[path] = missing_plugin(path) or "it is not an image"
+                elif is_folder(path) and not subfolders and _identity(path) != _identity(out):
+                    found[path] = "subfolders were not included"
+    return found
+
+
+def _folders(top: Path, out: Path) -> Iterator[Path]:
+    """Without the results, and without links, which can lead in a circle."""
+    yield top
+    for path in sorted(top.glob("[!.]*")):
+        is_results = _identity(path) == _identity(out) or (path / RECORDS_FOLDER).is_dir()
+        if is_folder(path) and not path.is_symlink() and not is_results:
+            yield from _folders(path, out)
+
+
+def _folders_with_images(top: Path, out: Path) -> list[Path]:
+    return [folder for folder in _folders(top, out) if any(map(is_image_file, folder.iterdir()))]
+
+
+def _targets(sources: list[Source], out: Path) -> list[Target]:
+    distinct: dict[tuple[Path, ...], Source] = {}
+    for source in sources:
+        distinct.setdefault(_files_of(source), source)
+    named = zip(distinct.items(), _stems(list(distinct.values())), strict=True)
+    return [
+        Target(source, out / f"{stem}.tif", tuple(file for file in files if file != source.data))
+        for (files, source), stem in named
+    ]
+
+
+def _files_of(source: Source) -> tuple[Path, ...]:
     """The same for the files of one OME-TIFF, each of which opens all of it."""
-    if source.data.name.lower().endswith((".ome.tif", ".ome.tiff")):
+    if source.data.suffix.lower() in TIFF_SUFFIXES:
         with suppress(InputError):  # the job will list it
-            return open_source(source, 0)[0].first_file or source.data
-    return source.data
+            return tuple(map(Path, open_source(source, 0)[0].files)) or (source.data,)
+    return (source.data,)
 
 
 def _identity(path: Path) -> tuple[int, int] | Path:
@@ -128,6 +200,7 @@ def _stems(sources: list[Source]) -> list[str]:
 
     paths = [source.data for source in sources]
     own = [s.data.name if is_folder_source(s) else s.data.stem for s in sources]
+    own = [f"{stem}_image" if key(stem) in SUMMARY_NAMES else stem for stem in own]
     stems, names = Counter(map(key, own)), Counter(key(path.name) for path in paths)
     taken, result = {stem for stem, n in stems.items() if n == 1}, []
     for path, stem in zip(paths, own, strict=True):

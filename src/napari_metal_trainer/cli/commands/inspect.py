@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -14,14 +16,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--files-are-planes", action="store_true", help="read a folder as the planes of one stack"
     )
+    parser.add_argument("--dataset", metavar="NAME", help="of an HDF5 file that holds several")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(args: argparse.Namespace) -> int:
     from napari_metal_trainer.core.settings import ReadOptions
+    from napari_metal_trainer.data.io.folders import passed_over
     from napari_metal_trainer.data.io.samples import open_samples
 
-    options = ReadOptions(axes=args.axes, files_are_planes=args.files_are_planes)
+    options = ReadOptions(
+        axes=args.axes, dataset=args.dataset, files_are_planes=args.files_are_planes
+    )
     scenes: dict[object, Sample] = {}
     for sample in open_samples(args.path, options):
         scenes.setdefault(sample.stack, sample)
@@ -30,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps({**described[0], "scenes": described}))
     else:
         print("\n".join(map(_text, scenes.values())))
+    for path, reason in passed_over(Path(args.path)).items():
+        print(f"Passed over {path.name}: {reason}.", file=sys.stderr)
     return 0
 
 
@@ -54,7 +62,7 @@ def _text(sample: "Sample") -> str:
     stack = sample.stack
     lines = [
         stack.name,
-        image_summary([sample]) + ("" if sample.voxel_size_um else ", voxel size unknown"),
+        image_summary([sample]) + ("" if stack.step_um("X") else ", voxel size unknown"),
         f"{stack.size('Y')} × {stack.size('X')} pixels, {sample.dtype}, axes {stack.short_axes}",
         ", ".join(f"channel {c}: {name}" for c, name in enumerate(stack.channel_names)),
         guess_text(stack),

@@ -10,6 +10,15 @@ from napari_metal_trainer.core.base import Array, Shape
 
 Zoom = tuple[float, ...]
 """For each spatial axis, the new size over the old one."""
+THINNEST = 3.0
+"""Fewer planes than this do not show a nucleus's depth."""
+CAUTION = 1.15
+"""A starter does better on nuclei that it sees a little too small than too large."""
+
+
+def zoom_for(width: float, nucleus: Iterable[float]) -> Zoom:
+    """For a network that knows nuclei `width` voxels across."""
+    return tuple(round(width / max(extent, THINNEST) / CAUTION, 3) for extent in nucleus)
 
 
 def zoomed_shape(shape: Iterable[int], zoom: Zoom) -> Shape:

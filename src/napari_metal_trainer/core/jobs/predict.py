@@ -13,7 +13,7 @@ from napari_metal_trainer.core.jobs.training import Job
 from napari_metal_trainer.core.model.networks import AnyNetwork
 from napari_metal_trainer.core.model.normalisation import Scaling
 from napari_metal_trainer.core.run.scores import Thresholds
-from napari_metal_trainer.core.settings import MachineOptions, ReadOptions
+from napari_metal_trainer.core.settings import PER_AXIS, MachineOptions, ReadOptions
 
 TICKS = 1000
 """The engine's progress through task n runs from n * TICKS to (n + 1) * TICKS."""
@@ -24,6 +24,35 @@ class ApplyOptions(MachineOptions, ReadOptions):
 
     rescale: bool = setting(
         False, "Rescale", "StarDist: work at the model's voxel size.", flag="--rescale"
+    )
+    nucleus_size: Annotated[tuple[Annotated[float, Field(ge=1, le=5000)], ...], PER_AXIS] | None = (
+        setting(
+            None,
+            "Nucleus size",
+            "For the starter and models made from it: a typical nucleus, in voxels along Z, Y, X.",
+            per_axis=True,
+            unset="found by itself",
+            flag="--nucleus-size Z,Y,X",
+        )
+    )
+    one_range: bool = setting(
+        False,
+        "One range",
+        "Use one intensity range for all time points and files, in place of one for each.",
+        flag="--one-range",
+    )
+    keep_channels: bool = setting(
+        False,
+        "Keep channels",
+        "Noise2Void: copy the channels that are not denoised into the result.",
+        flag="--keep-channels",
+    )
+    denoiser: Path | None = setting(
+        None,
+        "Denoise first",
+        "A Noise2Void model to run before segmenting. Intensities are measured without it.",
+        unset="as in training",
+        flag="--denoiser RUN_OR_MODEL",
     )
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = setting(
         None,

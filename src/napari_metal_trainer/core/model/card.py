@@ -5,12 +5,13 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from napari_metal_trainer.core.base import Frozen
-from napari_metal_trainer.core.model.normalisation import Normalisation
+from napari_metal_trainer.core.model.normalisation import Normalisation, Profile
 
 CARD_FILE = "metal_trainer.json"
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "weights_best.h5"
 THRESHOLDS_FILE = "thresholds.json"
+DENOISER_FOLDER = "denoiser"
 
 
 class ModelCard(Frozen):
@@ -22,6 +23,7 @@ class ModelCard(Frozen):
     voxel_size_um: tuple[float, ...] | None = None
     large_extent: tuple[float, ...] | None = None
     """The size of a large training object, in voxels."""
+    profile: Profile | None = None
     nucleus_width: PositiveFloat | None = None
     """For a starter and what was made from it: the size in voxels of the nuclei that it knows."""
     zoom: tuple[PositiveFloat, ...] | None = None

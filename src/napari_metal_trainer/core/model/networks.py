@@ -1,5 +1,6 @@
 """Network architectures, with their layers in the order of the libraries' Keras models."""
 
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
@@ -66,6 +67,16 @@ class _Network(Frozen):
                 seen[source] = min(first, earlier[0]), max(last, earlier[1])
         first, last = seen["input"]
         return max(-first, last + 1 - self.size_multiple[axis])
+
+    @property
+    def stored(self) -> "_Network":
+        """The network that its `config.json` and weights file describe."""
+        return self
+
+    @property
+    def look_alikes(self) -> Sequence["_Network"]:
+        """The networks that have this one's `config.json`. Only the weights tell them apart."""
+        return [self]
 
     def _build(self, builder: Builder, x: Layer) -> None:
         raise NotImplementedError
@@ -145,14 +156,39 @@ class N2VNetwork(_Network):
     blur_pool: bool = False
     skip_top: bool = False
     """Leave out the top skip connection, as N2V2 does."""
+    wide_decoder: bool = False
+    """As n2v built it before version 0.3.2."""
+    separate_channels: bool = False
+    """One U-Net for each channel, so that none can borrow structure from another."""
+
+    @property
+    def stored(self) -> "N2VNetwork":
+        if not self.separate_channels:
+            return self
+        return self.replace(separate_channels=False, filters=self.filters * self.channels)
+
+    @property
+    def look_alikes(self) -> list["N2VNetwork"]:
+        found = [self, self.replace(wide_decoder=True)]
+        filters, rest = divmod(self.filters, self.channels)
+        if self.channels > 1 and not rest:
+            found.insert(0, self.replace(separate_channels=True, filters=filters))
+        return found
 
     def padding(self, shape: Shape) -> list[tuple[int, int]]:
         """n2v pads both sides."""
         return [(lack // 2, lack - lack // 2) for _, lack in super().padding(shape)]
 
     def _build(self, builder: Builder, x: Layer) -> None:
-        # n2v widens its decoder only when the top skip connection is left out.
-        widths = [self.filters * (2**n if self.skip_top else 1) for n in range(self.depth)]
+        if not self.separate_channels:
+            self._unet(builder, x)
+            return
+        alone = (builder.add("channel", x, channels=1, index=c) for c in range(self.channels))
+        builder.concatenate([self._unet(builder, channel) for channel in alone])
+
+    def _unet(self, builder: Builder, x: Layer) -> Layer:
+        wide = self.skip_top or self.wide_decoder
+        widths = [self.filters * (2**n if wide else 1) for n in range(self.depth)]
         y = builder.unet(
             x,
             self.filters,
@@ -164,8 +200,7 @@ class N2VNetwork(_Network):
             skip_top=self.skip_top,
         )
         y = builder.convolve(y, x.channels, (1,) * self.ndim, relu=False)
-        if self.residual:
-            builder.add("add", y, x)
+        return builder.add("add", y, x) if self.residual else y
 
 
 Network = StarDistNetwork | N2VNetwork

@@ -6,7 +6,7 @@ from typing import Literal
 
 from napari_metal_trainer.core.arrays.resampling import Zoom, zoomed_shape
 from napari_metal_trainer.core.base import Frozen, Shape
-from napari_metal_trainer.core.model.normalisation import Normalisation, Scaling
+from napari_metal_trainer.core.model.normalisation import Normalisation, Profile, Scaling
 
 UNLABELLED = -1
 
@@ -81,6 +81,7 @@ class Dataset(Frozen):
     """Which of the images' channels were staged."""
     source_channels: int
     """How many channels the images have."""
+    profile: Profile | None = None
 
     @property
     def training(self) -> tuple[Block, ...]:

@@ -21,6 +21,8 @@ class Scores(Frozen):
     missed: int | None = None
     false: int | None = None
     thresholds: Thresholds | None = None
+    against_blur: tuple[float, ...] | None = None
+    """For each channel, a denoiser's held-out loss over that of the best Gaussian blur."""
     suggested_prob: float | None = None
     """The threshold that training chose, if the user has since saved another."""
 

@@ -2,15 +2,59 @@
 
 import re
 import unicodedata
+from importlib.util import find_spec
 from pathlib import Path
 
 from napari_metal_trainer.core.errors import InputError
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
-SUFFIXES = (*TIFF_SUFFIXES, *PICTURE_SUFFIXES, ".zarr", ".nd2", ".lif", ".czi", ".npy")
-FORMATS = "TIFF, OME-Zarr, ND2, LIF, CZI, PNG, JPEG or NPY"
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".ims")
+OUTLINE_SUFFIXES = (".zip", ".roi", ".geojson")
+SUFFIXES = (
+    *TIFF_SUFFIXES,
+    *PICTURE_SUFFIXES,
+    ".zarr",
+    ".nd2",
+    ".lif",
+    ".czi",
+    ".npy",
+    *HDF5_SUFFIXES,
+)
+FORMATS = "TIFF, OME-Zarr, ND2, LIF, CZI, HDF5, Imaris, PNG, JPEG or NPY"
+PLUGINS = {
+    **dict.fromkeys((".dv", ".r3d"), "bioio-dv"),
+    **dict.fromkeys((".gif", ".webp", ".avi", ".mp4"), "bioio-imageio"),
+    **dict.fromkeys(
+        (".mrc", ".nii", ".nii.gz", ".nrrd", ".ics", ".oib", ".oif", ".oir", ".vsi", ".zvi", ".lei",
+         ".dcm", ".dm3", ".dm4", ".svs", ".ndpi", ".jp2"), "bioio-bioformats"),
+}  # fmt: skip
+"""Formats that are read once this bioio plugin is installed."""
 MAX_FILES = 100_000
+
+
+def plugin_for(path: Path) -> str | None:
+    return next((name for end, name in PLUGINS.items() if path.name.lower().endswith(end)), None)
+
+
+def missing_plugin(path: Path) -> str:
+    """Empty unless the file is an image that a plugin would open."""
+    if (name := plugin_for(path)) is None or find_spec(name.replace("-", "_")):
+        return ""
+    return f"its format needs a reader: pip install {name}. Or save it as TIFF"
+
+
+def passed_over(folder: Path) -> dict[Path, str]:
+    """The images in a folder that cannot be opened here, each with the way out."""
+    reasons = {path: missing_plugin(path) for path in sorted(folder.glob("[!.]*"))}
+    return {path: reason for path, reason in reasons.items() if reason}
+
+
+def is_image_file(path: Path, also: tuple[str, ...] = ()) -> bool:
+    known = path.suffix.lower() in (*SUFFIXES, *also) or (
+        plugin_for(path) and not missing_plugin(path)
+    )
+    return bool(known) and not path.name.startswith(".") and not is_folder(path)
 
 
 def is_zarr(path: Path) -> bool:
@@ -22,30 +66,35 @@ def is_folder(path: Path) -> bool:
     return path.is_dir() and not is_zarr(path)
 
 
-def list_image_files(folder: Path | str) -> list[Path]:
+def list_image_files(folder: Path | str, also: tuple[str, ...] = ()) -> list[Path]:
     """The images directly in a folder, in the order people count: 2 before 10."""
     folder = Path(folder).expanduser()
     try:
         visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
     except OSError as error:
         raise InputError(f"The folder {folder} cannot be opened: {error.strerror}.") from error
-    files = [path for path in visible if path.suffix.lower() in SUFFIXES]
+    files = [path for path in visible if is_image_file(path, also)]
     if len(files) > MAX_FILES:
         raise InputError(f"{folder} holds more than {MAX_FILES:,} images. Use a part of them.")
-    files = [path for path in files if not is_folder(path)]
     if not files:
         inner = sorted(path.name for path in visible if path.is_dir())
         advice = f" Choose a folder inside it, such as {inner[0]}." if inner else ""
+        for path, reason in passed_over(folder).items():
+            advice = f" It holds {path.name}, but {reason}."
         raise InputError(f"{folder} holds no images ({FORMATS}).{advice}")
-    return sorted(files, key=lambda path: (_counting_order(plain_stem(path.name)), path.name))
+    return sorted(files, key=lambda path: (counting_order(plain_stem(path.name)), path.name))
 
 
 def plain_stem(name: str) -> str:
     """Without extension or letter case, and with accents spelt one way: macOS has two."""
     name = unicodedata.normalize("NFKC", name).casefold()
     stem, dot, suffix = name.rpartition(".")
-    return stem.removesuffix(".ome") if dot + suffix in SUFFIXES else name
+    return (
+        stem.removesuffix(".ome")
+        if dot + suffix in (*SUFFIXES, *OUTLINE_SUFFIXES, *PLUGINS)
+        else name
+    )
 
 
-def _counting_order(name: str) -> list[str | int]:
+def counting_order(name: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.data.io.axes import UNKNOWN, axes_from_names, with_axes
 from napari_metal_trainer.data.io.folders import is_folder, list_image_files
@@ -48,12 +49,16 @@ def is_folder_source(source: Source) -> bool:
     return isinstance(source.data, Path) and is_folder(source.data)
 
 
-def listed(sources: list[Source], files_are_planes: bool) -> list[Source]:
+def listed(
+    sources: list[Source], files_are_planes: bool, also: tuple[str, ...] = ()
+) -> list[Source]:
     """Each folder replaced by its files, unless they are the planes of one stack."""
     result = []
     for source in sources:
         if is_folder_source(source) and not files_are_planes:
-            result += [replace(source, data=f, name=None) for f in list_image_files(source.data)]
+            result += [
+                replace(source, data=f, name=None) for f in list_image_files(source.data, also)
+            ]
         else:
             result.append(source)
     return result
@@ -64,10 +69,29 @@ def open_source(source: Source, position: int, kind: str = "Image") -> list[Stac
     if is_folder_source(source):
         stacks = [open_planes(source.data, list_image_files(source.data))]
     elif isinstance(source.data, Path):
-        stacks = open_file(source.data)
+        stacks = open_file(source.data, source.dataset)
+        if kind == "Image":
+            stacks = [s if s.as_picture is None else replace(s, data=s.as_picture) for s in stacks]
     else:
         stacks = [_array_stack(source, f"{kind} {position + 1}")]
     return [_described(stack, source, position) for stack in stacks]
+
+
+def open_chosen(
+    source: Source, position: int, options: ReadOptions, kind: str = "Image"
+) -> list[Stack]:
+    """Those of its scenes that the options ask for."""
+    if options.dataset and kind == "Image":
+        source = replace(source, dataset=source.dataset or options.dataset)
+    stacks = open_source(source, position, kind)
+    if options.scenes is None or len(stacks) == 1:
+        return stacks
+    if max(options.scenes) >= len(stacks):
+        raise InputError(
+            f"{stacks[0].path} has {len(stacks)} scenes, so there is no scene "
+            f"{max(options.scenes)} (they are counted from 0)."
+        )
+    return [stack for stack in stacks if stack.scene in options.scenes]
 
 
 def _array_stack(source: Source, name: str) -> Stack:
@@ -91,14 +115,14 @@ def _coordinate_step(data: Any, dim: str) -> float | None:
 
 
 def _described(stack: Stack, source: Source, position: int) -> Stack:
-    scene = "" if stack.scene is None else f", scene {stack.scene + 1}"
+    scene = "" if stack.scene is None else f", scene {stack.scene}"
     stack = replace(
         stack,
         name=source.name + scene if source.name else stack.name,
         source=position,
         spacing_um=source.spacing_um or stack.spacing_um,
         voxel_size_um=source.voxel_size_um,
-        more_channels=source.more_channels,
+        more_channels=source.more_channels or stack.more_channels,
         offset=source.offset,
         to_world=source.to_world,
     )

@@ -13,7 +13,7 @@ from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.data.io.axes import settled
 from napari_metal_trainer.data.io.folders import list_image_files
-from napari_metal_trainer.data.io.inputs import as_sources, listed, open_source
+from napari_metal_trainer.data.io.inputs import as_sources, listed, open_chosen
 from napari_metal_trainer.data.io.stacks import Stack, naming_failures
 
 __all__ = ["Sample", "list_image_files", "open_samples"]
@@ -39,6 +39,12 @@ class Sample:
     @property
     def source_channels(self) -> int:
         return self.stack.channels
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """Of the chosen channels. Empty unless the source names them all."""
+        names = self.stack.names
+        return tuple(names[c] for c in self.channels) if names else ()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -92,10 +98,12 @@ def time_index(stack: Stack, time: int | None) -> list[int]:
 def open_samples(images: Any, options: ReadOptions, *, as_planes: bool = False) -> list[Sample]:
     """Every scene and time point of the images. Only their metadata is read."""
     sources = listed(as_sources(images), options.files_are_planes)
-    stacks = (stack for i, source in enumerate(sources) for stack in open_source(source, i))
+    stacks = (
+        stack for i, source in enumerate(sources) for stack in open_chosen(source, i, options)
+    )
     distinct: dict[object, Stack] = {}
     for stack in stacks:
-        distinct.setdefault((stack.first_file, stack.scene) if stack.first_file else stack, stack)
+        distinct.setdefault(stack.identity, stack)
     return samples_of((settled(s, options.axes) for s in distinct.values()), options, as_planes)
 
 

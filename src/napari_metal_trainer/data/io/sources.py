@@ -22,6 +22,8 @@ class Source:
     more_channels: tuple[Any, ...] = field(default=(), repr=False)
     """Further arrays of the same shape, each holding another channel."""
     channel_names: tuple[str, ...] = ()
+    dataset: str | None = None
+    """Within an HDF5 file that holds several."""
     rgb: bool = False
     """The last axis is red, green, blue and perhaps alpha."""
     spacing_um: tuple[float | None, ...] | None = None

@@ -1,9 +1,10 @@
 """An opened array with its metadata, before it is divided into samples."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,14 @@ from napari_metal_trainer.core.errors import InputError, TrainerError
 Key = tuple[slice, ...]
 """One slice per axis, with its start and stop given and no step."""
 
+LARGEST_VOXEL_UM = 50
 _MICROMETRES = {
     **dict.fromkeys(["um", "µm", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"], 1.0),
     **dict.fromkeys(["nm", "nanometer", "nanometre"], 1e-3),
     **dict.fromkeys(["mm", "millimeter", "millimetre"], 1e3),
+    **dict.fromkeys(["å", "\\u00c5", "angstrom", "ångström"], 1e-4),
+    **dict.fromkeys(["cm", "centimeter", "centimetre"], 1e4),
+    **dict.fromkeys(["m", "meter", "metre"], 1e6),
 }
 
 
@@ -42,8 +47,21 @@ class Stack:
     more_channels: tuple[Any, ...] = ()
     offset: Shape | None = None
     to_world: Array | None = None
-    first_file: str | None = None
+    files: tuple[str, ...] = ()
     """Of an image that is spread over several files, each of which opens all of it."""
+    as_picture: Any = None
+    """In place of `data` where the file shows an image, not labels: a palette's brightness."""
+
+    @property
+    def identity(self) -> object:
+        """The same from whichever file of a set it was opened."""
+        return (self.files, self.scene) if self.files else self
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The channels' names, if they are more than their numbers."""
+        own = [name for name in self.channel_names if not re.fullmatch(r"(Channel)?[\d\W]*", name)]
+        return self.channel_names if own and len(self.channel_names) == self.channels else ()
 
     @property
     def shape(self) -> Shape:
@@ -102,10 +120,33 @@ def assembled(
     return LazyArray((*outer, *inner), dtype, read)
 
 
+def part_of(data: Any, axis: int, index: int) -> LazyArray:
+    """One entry along an axis, which keeps the length 1."""
+
+    def read(key: Key) -> Array:
+        return np.asarray(data[(*key[:axis], slice(index, index + 1), *key[axis + 1 :])])
+
+    return LazyArray((*data.shape[:axis], 1, *data.shape[axis + 1 :]), np.dtype(data.dtype), read)
+
+
+def with_colours(stack: Stack, colour_axis: int) -> Stack:
+    """Red, green and blue become channels, those of each channel of the file in turn."""
+    axes, first = list(stack.axes), stack.axes.find("C")
+    axes[colour_axis] = "C"
+    if first in (-1, colour_axis):
+        return replace(stack, axes="".join(axes), channel_names=())
+    axes[first] = "T"
+    data, *more = (part_of(stack.data, first, c) for c in range(stack.shape[first]))
+    return replace(
+        stack, data=data, more_channels=tuple(more), axes="".join(axes), channel_names=()
+    )
+
+
 def in_micrometres(length: float | None, unit: object) -> float | None:
-    """None for the inches, centimetres and pixels that uncalibrated files claim."""
-    factor = _MICROMETRES.get(str(unit).strip().lower().removesuffix("s"))
-    return length * factor if factor and length and 0 < length < math.inf else None
+    """None for the pixels, inches and 72 dots per centimetre that uncalibrated files claim."""
+    factor = _MICROMETRES.get(str(unit).strip().lower().removesuffix("s"), 0)
+    size = abs(length or 0) * factor  # a stack that was taken downwards has a negative step
+    return size if 0 < size < (LARGEST_VOXEL_UM if factor > 1e3 else math.inf) else None
 
 
 @contextmanager
@@ -117,6 +158,11 @@ def naming_failures(name: object) -> Iterator[None]:
         raise
     except PermissionError as error:
         raise InputError(f"You have no permission to read {name}.") from error
+    except (NotImplementedError, ImportError) as error:
+        raise InputError(
+            f"{name} uses a feature of its format that cannot be read here ({error!s:.80}). "
+            "Export it as OME-TIFF."
+        ) from error
     except Exception as error:
         raise InputError(
             f"{name} cannot be read: it is damaged, incomplete or not an image ({error!s:.80}). "

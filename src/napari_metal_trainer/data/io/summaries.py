@@ -26,6 +26,8 @@ def image_summary(samples: Sequence[Sample]) -> str:
     if all(stack.size("Z") == 1 for stack in stacks):
         parts.append("2D")
     sizes = {voxel_text(size) for sample in samples if (size := sample.voxel_size_um)}
+    if not sizes and (x := stacks[0].step_um("X")) and (y := stacks[0].step_um("Y")):
+        sizes = {f"pixels of {voxel_text((y, x))}, plane spacing unknown"}
     parts += ["voxel sizes differ"] if len(sizes) > 1 else sizes
     return ", ".join(parts)
 

@@ -15,8 +15,8 @@ _CRUMB = 0.05
 
 
 class UnusableLabels(Exception):
-    def __init__(self, code: str, voxels: Array | None = None) -> None:
-        self.code = code
+    def __init__(self, code: str, voxels: Array | None = None, value: int = 0) -> None:
+        self.code, self.value = code, value
         self.box = None if voxels is None else first_voxel(voxels)
 
 

@@ -38,8 +38,8 @@ class Specimen:
     rim_width: float = 1.5
     nucleoli: float = 0.55
     foci: float = 0.0
-    generosity: float = 0.0
-    generosity_z: float = 0.0
+    generosity: float = 0.4
+    generosity_z: float = 0.8
     """People draw outlines outside the glow, most of all along Z."""
     cytoplasm: float = 0.0
     tissue: float = 0.0

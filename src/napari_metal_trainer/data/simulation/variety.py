@@ -35,8 +35,8 @@ def any_nuclei(seed: int, shape: Shape, width: float) -> tuple[Array, Array]:
     dice = _Dice(np.random.default_rng([seed, len(shape)]))
     step = 2 * RADIUS / width * float(np.exp(dice.between(-SIZE_SPREAD, SIZE_SPREAD)))
     space = Space(dice.rng, shape, (step,) * len(shape))
-    dye, labels = grow(space, _specimen(dice, len(shape)))
     planes_apart = dice.factor(1, 0.95 * RADIUS / step) if dice.chance(0.8) else 1.0
+    dye, labels = grow(space, _specimen(dice, len(shape), planes_apart * step))
     light = light_of(space, _optics(dice, planes_apart * step), dye)
     image = _recorded(
         dice, space, light / (light[labels > 0].mean() if labels.any() else 1), labels, planes_apart
@@ -47,7 +47,9 @@ def any_nuclei(seed: int, shape: Shape, width: float) -> tuple[Array, Array]:
     return image.clip(-1, saturation).astype(np.float32), labels
 
 
-def _specimen(dice: _Dice, ndim: int) -> Specimen:
+def _specimen(dice: _Dice, ndim: int, planes_apart: float) -> Specimen:
+    # Where planes are close, people follow a nucleus further into its blur.
+    close = float(np.interp(planes_apart, (2.0, 3.2), (1, 0)))
     most = 0 if dice.chance(0.04) else int(dice.factor(3, 150)) if dice.chance(0.35) else 10**6
     rim = dice.maybe(0.35, 0.2, 2.5) or -dice.maybe(0.35, 0.2, 0.7)
     return Specimen(
@@ -70,8 +72,8 @@ def _specimen(dice: _Dice, ndim: int) -> Specimen:
         rim_width=dice.between(0.7, 2) if rim > 0 else dice.between(1, 4),
         nucleoli=dice.maybe(0.5, 0.4, 1),
         foci=dice.maybe(0.3, 0.4, 3),
-        generosity=dice.between(0.1, 1.0) if ndim == 3 else dice.between(-0.2, 0.5),
-        generosity_z=dice.between(0, 2),
+        generosity=dice.between(0.1, 1.0) + 0.25 * close if ndim == 3 else dice.between(-0.2, 0.5),
+        generosity_z=dice.between(0, 1.8) + 1.3 * close,
         cytoplasm=dice.maybe(0.55, 0.03, 0.4),
         tissue=dice.maybe(0.5, 0.02, 0.3),
         specks=dice.maybe(0.4, 0.3, 3),

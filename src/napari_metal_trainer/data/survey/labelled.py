@@ -10,7 +10,8 @@ from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.settings import StarDistSettings
 from napari_metal_trainer.data.geometry import Box, TileGrid, hulls
 from napari_metal_trainer.data.io.samples import Sample
-from napari_metal_trainer.data.masks.cleaning import Cleaned, UnusableLabels, clean, whole_ids
+from napari_metal_trainer.data.masks.cleaning import Cleaned, UnusableLabels, clean
+from napari_metal_trainer.data.masks.meaning import interpret
 from napari_metal_trainer.data.notes import Notes
 from napari_metal_trainer.data.survey.alignment import Overlay
 from napari_metal_trainer.data.survey.checks import labels as label_checks
@@ -84,12 +85,13 @@ class LabelReader:
             return None
         image = self.images.read(i, tile)
         try:
-            cleaned = clean(
-                whole_ids(raw, counted), counted, edge, self.settings.split_binary_masks
-            )
+            settings = self.settings
+            meant = interpret(raw, image, counted, settings.mask_meaning, settings.mask_background)
+            cleaned = clean(meant.ids, counted, edge, settings.split_binary_masks)
         except UnusableLabels as fault:
             label_checks.refuse(fault, i, tile, overlay.labels.name, raw, image, self.notes)
             return None
+        label_checks.report_conversions(meant.conversions, overlay.labels.name, self.notes)
         self._record(i, tile, cleaned)
         label_checks.check_pair(i, tile, overlay.labels, cleaned.labels, image, self.notes)
         return Piece.labelled(i, tile, cleaned.labels)

@@ -1,13 +1,17 @@
 """Which labels belong to which image."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
+from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.data.io.folders import plain_stem
-from napari_metal_trainer.data.io.inputs import is_folder_source, listed
+from napari_metal_trainer.data.io.axes import settled
+from napari_metal_trainer.data.io.folders import OUTLINE_SUFFIXES, is_zarr, plain_stem
+from napari_metal_trainer.data.io.inputs import is_folder_source, listed, open_source
 from napari_metal_trainer.data.io.sources import Source
+from napari_metal_trainer.data.io.stacks import part_of
 from napari_metal_trainer.data.notes import Notes, names_text
 
 SourcePair = tuple[int, Source, Source]
@@ -18,7 +22,14 @@ def _affix(words: str) -> re.Pattern[str]:
     return re.compile(rf"^({words})([-_. ]+|(?=\d))|([-_. ]+|(?<=\d))({words})$|^({words})$")
 
 
-_MASK = _affix("(cp_)?masks?|labels?|lbl|seg|segmentation|gt")
+_MASK = _affix(
+    "(cp_)?masks?|labell?(s|ed)?|lbl|seg|(simple[ _])?segmentation|object[ _]identities|gt|"
+    "roi(s|set)?|annotations?"
+)
+_SIDE_FILE = re.compile(r"_(flows|dp|cellprob|outlines|cp_output|probabilities|uncertainty)$")
+"""What Cellpose and ilastik leave beside images and masks."""
+_CHALLENGE = re.compile(r"(?:man_seg|man_track|mask)_?(\d+)(?:_(\d+))?")
+"""The Cell Tracking Challenge's masks of the image tNNN, or of one of its planes."""
 _IMAGE = _affix("images?|img|raw")
 
 
@@ -27,12 +38,18 @@ def pair_up(
 ) -> list[SourcePair]:
     """Folders pair by name. Lists pair in order, unless their files' names say otherwise."""
     from_folders = not files_are_planes and any(map(is_folder_source, images + labels))
-    images, labels = listed(images, files_are_planes), listed(labels, files_are_planes)
+    images, labels = (
+        listed(images, files_are_planes),
+        listed(labels, files_are_planes, OUTLINE_SUFFIXES),
+    )
     if all(isinstance(source.data, Path) for source in images + labels):
         if from_folders:
+            images, labels = _without_side_files(images), _without_side_files(labels)
             return _by_name(*_told_apart(images, labels), notes)
         if len(pairs := _by_name(images, labels, Notes())) == len(images) == len(labels):
             return pairs
+        if pairs and any(_plane_number(mask) is not None for mask in labels):
+            return _by_name(images, labels, notes)
     if len(images) != len(labels):
         notes.add(
             "error",
@@ -44,12 +61,32 @@ def pair_up(
     return [(i, *pair) for i, pair in enumerate(zip(images, labels, strict=True))]
 
 
+def _without_side_files(sources: list[Source]) -> list[Source]:
+    """Cellpose's `_seg.npy` stays only where it is the one mask, to be refused by name."""
+    kept = [s for s in sources if not _SIDE_FILE.search(plain_stem(s.data.name))] or sources
+    owners = Counter(
+        _MASK.sub("", stem) for s in kept if _MASK.search(stem := plain_stem(s.data.name))
+    )
+    return [
+        s
+        for s in kept
+        if not s.data.name.endswith("_seg.npy") or owners[plain_stem(s.data.name)[:-4]] < 2
+    ]
+
+
 def _told_apart(images: list[Source], labels: list[Source]) -> tuple[list[Source], list[Source]]:
     """Where images and masks share a folder, a mask is a file that is named like one."""
     shared = {source.data for source in images} & {source.data for source in labels}
-    masks = {path for path in shared if _MASK.search(plain_stem(path.name))}
+    masks = {
+        p for p in shared if _MASK.search(stem := plain_stem(p.name)) or _CHALLENGE.fullmatch(stem)
+    }
+    # QuPath gives the image's own name to a PNG.
+    others = {plain_stem(path.name) for path in shared if path.suffix.lower() != ".png"}
+    masks |= {p for p in shared if p.suffix.lower() == ".png" and plain_stem(p.name) in others}
+    masks |= set() if masks else {p for p in shared if (p / "labels").is_dir()}
+    inside = {p for p in masks if (p / "labels").is_dir()}
     return (
-        [source for source in images if source.data not in masks],
+        [source for source in images if source.data not in masks - inside],
         [source for source in labels if source.data in masks or source.data not in shared],
     )
 
@@ -59,11 +96,14 @@ def _by_name(images: list[Source], labels: list[Source], notes: Notes) -> list[S
     for position, image in enumerate(images):
         exact[stem := plain_stem(image.data.name)].append(position)
         loose[_IMAGE.sub("", stem)].append(position)
+    frames = {int(stem[1:]): found for stem, found in exact.items() if re.fullmatch(r"t\d+", stem)}
     claims: dict[int, list[Source]] = defaultdict(list)
     spare, unclear = [], []
     for mask in labels:
         bare = _MASK.sub("", stem := plain_stem(mask.data.name))
         owners = exact.get(stem) or exact.get(bare) or loose.get(bare) or []
+        if not owners and (numbered := _CHALLENGE.fullmatch(stem)):
+            owners = frames.get(int(numbered[1]), [])
         for owner in owners:
             claims[owner].append(mask)
         if not owners:
@@ -71,10 +111,45 @@ def _by_name(images: list[Source], labels: list[Source], notes: Notes) -> list[S
         elif len(owners) > 1:
             unclear += [mask, *(images[owner] for owner in owners)]
     for owner, masks in claims.items():
-        unclear += [images[owner], *masks] if len(masks) > 1 else []
+        unclear += (
+            [images[owner], *masks] if len(masks) > 1 and None in map(_plane_number, masks) else []
+        )
     lonely = [image for position, image in enumerate(images) if position not in claims]
     _report(notes, bool(claims), lonely, spare, unclear)
-    return [] if unclear else [(i, images[i], claims[i][0]) for i in sorted(claims)]
+    pairs = ((i, images[i], mask) for i in sorted(claims) for mask in claims[i])
+    return (
+        []
+        if unclear
+        else [(i, _plane_of(image, mask), _inner(image, mask)) for i, image, mask in pairs]
+    )
+
+
+def _plane_number(mask: Source) -> int | None:
+    numbered = _CHALLENGE.fullmatch(plain_stem(mask.data.name))
+    return int(numbered[2]) if numbered and numbered[2] else None
+
+
+def _plane_of(image: Source, mask: Source) -> Source:
+    """The one plane that a mask is for, as a 2D image."""
+    if (plane := _plane_number(mask)) is None:
+        return image
+    stack = settled(open_source(image, 0)[0])
+    if "Z" not in stack.axes or plane >= stack.size("Z"):
+        raise InputError(
+            f"{mask.data.name} is for plane {plane}, which {stack.name} does not have."
+        )
+    data = part_of(stack.data, stack.axes.index("Z"), plane)
+    return Source(data, stack.axes, f"{stack.name}, plane {plane}", spacing_um=stack.spacing_um)
+
+
+def _inner(image: Source, mask: Source) -> Source:
+    """The labels within an OME-Zarr, if that is given as its own mask."""
+    if mask.data != image.data or not (inside := mask.data / "labels").is_dir():
+        return mask
+    names = sorted(path.name for path in inside.iterdir() if is_zarr(path))
+    if len(names) != 1:
+        raise InputError(f"{inside} holds the labels {names_text(names)}. Give the path of one.")
+    return replace(mask, data=inside / names[0], name=f"{mask.data.name}/labels/{names[0]}")
 
 
 def _report(

@@ -23,8 +23,10 @@ class Split:
     held_out: list[Piece]
 
 
-def earlier_held_out(previous: Dataset | None, samples: Sequence[SampleInfo]) -> HeldOutBoxes:
-    """The held-out boxes of an earlier run, by today's sample numbers."""
+def earlier_held_out(
+    previous: Dataset | None, samples: Sequence[SampleInfo], role: str = "held_out"
+) -> HeldOutBoxes:
+    """An earlier run's boxes of one role, by today's sample numbers."""
     if previous is None:
         return {}
 
@@ -33,7 +35,7 @@ def earlier_held_out(previous: Dataset | None, samples: Sequence[SampleInfo]) ->
 
     names = {info.name for info in previous.samples}
     held: HeldOutBoxes = defaultdict(list)
-    for block in previous.held_out:
+    for block in (block for block in previous.blocks if block.role == role):
         old = previous.samples[block.sample]
         alike = [(i, new) for i, new in enumerate(samples) if form(new) == form(old)]
         same = (
@@ -48,15 +50,25 @@ def earlier_held_out(previous: Dataset | None, samples: Sequence[SampleInfo]) ->
 
 
 def split(
-    pieces: list[Piece], samples: Sequence[SampleInfo], seed: int, earlier: HeldOutBoxes
+    pieces: list[Piece],
+    samples: Sequence[SampleInfo],
+    seed: int,
+    earlier: HeldOutBoxes,
+    learnt: HeldOutBoxes | None = None,
 ) -> Split | None:
-    """None if there is too little for both roles."""
+    """None if there is too little for both roles. `learnt` is what an earlier run trained on."""
     training, held_out = _carved(pieces, earlier)
     if not any(map(_worth, held_out)):
         chosen = _choose(training, samples, np.random.default_rng(seed))
         if chosen is None:
             return None
         training, held_out = chosen.training, held_out + chosen.held_out
+    elif learnt and sum(map(_worth, held_out)) < _SHARE * 2 / 3 * sum(map(_worth, pieces)):
+        # Only what no model has seen can join the held-out part.
+        new = [p for p in training if not any((p.box & b).size for b in learnt.get(p.sample, []))]
+        if chosen := _choose(new, samples, np.random.default_rng(seed)):
+            training = [piece for piece in training if piece not in new] + chosen.training
+            held_out += chosen.held_out
     if not any(map(_worth, training)):
         return None
     return Split(*(sorted(role, key=_worth, reverse=True) for role in (training, held_out)))

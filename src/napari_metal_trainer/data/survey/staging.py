@@ -2,6 +2,8 @@
 
 import shutil
 import threading
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -9,17 +11,25 @@ import numpy as np
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.events import Listener, ignore
+from napari_metal_trainer.core.events import Listener, Notice, ignore
 from napari_metal_trainer.core.findings import refuse_errors
-from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling, Standardised
-from napari_metal_trainer.core.run.dataset import Block, Dataset
+from napari_metal_trainer.core.model.normalisation import (
+    Levels,
+    Percentiles,
+    Profile,
+    Scaling,
+    Standardised,
+)
+from napari_metal_trainer.core.run.dataset import Block, DataFacts, Dataset
 from napari_metal_trainer.core.run.folder import DATASET_FILE
 from napari_metal_trainer.core.words import size_text
-from napari_metal_trainer.data.intensities import scaling_for
+from napari_metal_trainer.data.intensities import REMARKS, Intensities, intensities_of
+from napari_metal_trainer.data.io.samples import Sample
 from napari_metal_trainer.data.survey.pieces import Pace, Piece
 from napari_metal_trainer.data.survey.survey import Survey
 from napari_metal_trainer.data.survey.unlabelled import standardisation
 
+MOST_PROFILED = 16
 Role = Literal["training", "held_out"]
 
 
@@ -30,6 +40,8 @@ def stage(
     stop: threading.Event | None = None,
     on_event: Listener = ignore,
     normalisation: Percentiles | Standardised | None = None,
+    limits: tuple[float, float] | None = None,
+    prepare: Callable[[Sample], Sample] = lambda sample: sample,
 ) -> Dataset:
     """Write the blocks, then dataset.json. `normalisation` is that of a model to fine-tune."""
     refuse_errors(survey.findings)
@@ -43,15 +55,24 @@ def stage(
     _make_room(folder, survey.facts.staged_bytes)
     pieces: list[tuple[Role, Piece]] = [("training", piece) for piece in parts.training]
     pieces += [("held_out", piece) for piece in parts.held_out]
-    scalings: dict[int, Scaling] = {}
+    ready = cache(lambda number: prepare(samples[number]))
+    measured: dict[int, Intensities] = {}
     blocks = []
     for number, (role, piece) in enumerate(pieces):
-        sample = samples[piece.sample]
+        sample = ready(piece.sample)
         pace.report(number, len(pieces), f"Preparing {sample.info.name}")
         image = sample.read(piece.box.slices)
-        if piece.sample not in scalings:
-            scalings[piece.sample] = scaling_for(sample, normalisation)
-        blocks.append(_write(folder, number, role, piece, image, scalings[piece.sample]))
+        by_percentiles = isinstance(normalisation, Percentiles)
+        if piece.sample not in measured and (by_percentiles or len(measured) < MOST_PROFILED):
+            found = measured[piece.sample] = intensities_of(sample, normalisation).within(limits)
+            for remark in found.remarks if by_percentiles else ():
+                on_event(Notice(message=REMARKS[remark].format(sample.info.name)))
+        scaling = (
+            measured[piece.sample].scaling
+            if by_percentiles
+            else Scaling(**normalisation.model_dump(exclude={"kind"}))
+        )
+        blocks.append(_write(folder, number, role, piece, image, scaling))
     dataset = Dataset(
         facts=survey.facts,
         normalisation=normalisation,
@@ -59,9 +80,24 @@ def stage(
         blocks=tuple(blocks),
         channels=samples[0].channels,
         source_channels=samples[0].source_channels,
+        profile=_profile(list(measured.values()), samples[0], survey.facts),
     )
     dataset.save(folder / DATASET_FILE)
     return dataset
+
+
+def _profile(measured: list[Intensities], first: Sample, facts: DataFacts) -> Profile:
+    values = np.median(
+        [[(x.low, x.high, x.noise) for x in each.levels] for each in measured], axis=0
+    )
+    noise = [each.relative_noise for each in measured]
+    return Profile(
+        levels=[Levels(low=low, high=high, noise=noise) for low, high, noise in values.tolist()],
+        relative_noise=(min(noise), max(noise)),
+        channel_names=first.channel_names,
+        pixel_size_um=first.stack.step_um("X"),
+        median_extent=facts.median_extent,
+    )
 
 
 def _make_room(folder: Path, needed: int) -> None:

@@ -1,8 +1,11 @@
 """All the reading and checking that precedes a run. Nothing is written."""
 
 import threading
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +16,16 @@ from napari_metal_trainer.core.run.dataset import DataFacts, Dataset, SampleInfo
 from napari_metal_trainer.core.settings import N2VSettings, ReadOptions, Settings, StarDistSettings
 from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.data.io.axes import settled
-from napari_metal_trainer.data.io.inputs import as_sources, open_source
+from napari_metal_trainer.data.io.folders import OUTLINE_SUFFIXES, passed_over
+from napari_metal_trainer.data.io.inputs import (
+    as_sources,
+    is_folder_source,
+    open_chosen,
+)
 from napari_metal_trainer.data.io.samples import Sample, open_samples, samples_of
 from napari_metal_trainer.data.io.stacks import Stack
 from napari_metal_trainer.data.io.summaries import guess_text, image_summary
+from napari_metal_trainer.data.masks.outlines import drawn_outlines
 from napari_metal_trainer.data.notes import Notes
 from napari_metal_trainer.data.survey.alignment import Overlay, overlay
 from napari_metal_trainer.data.survey.checks.images import ImageChecks, check_metadata
@@ -29,7 +38,16 @@ from napari_metal_trainer.data.survey.unlabelled import sample_blocks
 
 _READING_FIELDS = (
     *ReadOptions.model_fields,
-    *("method", "regions", "split_binary_masks", "as_planes", "seed", "struct_axis"),
+    *(
+        "method",
+        "regions",
+        "split_binary_masks",
+        "mask_meaning",
+        "mask_background",
+        "as_planes",
+        "seed",
+        "struct_axis",
+    ),
 )
 
 
@@ -89,10 +107,15 @@ def survey(
     """Check and split the data. What `previous` held out stays out of training."""
     notes, pace = Notes(), Pace(stop, on_event)
     pace.check()
-    if isinstance(settings, N2VSettings):
+    if not isinstance(settings, StarDistSettings):
         samples, parts = _survey_noisy(settings, images, previous, pace, notes)
     else:
         samples, parts = _survey_labelled(settings, images, labels, previous, pace, notes)
+    for source in filter(is_folder_source, as_sources(images)):
+        for path, reason in passed_over(source.data).items():
+            notes.add(
+                "warning", "passed_over", f"{path.name} was left out: {reason}.", about=path.name
+            )
     for stack in {sample.stack: None for sample in samples}:
         if guess := guess_text(stack):
             notes.add("note", "guessed_axes", guess, about=stack.name)
@@ -105,6 +128,7 @@ def _survey_noisy(
     settings: N2VSettings, images: Any, previous: Dataset | None, pace: Pace, notes: Notes
 ) -> tuple[list[Sample], Split | None]:
     samples = open_samples(images, settings, as_planes=settings.as_planes)
+    samples = _suitable(samples, notes)
     check_metadata(samples, notes)
     if notes.has_errors:
         return samples, None
@@ -132,7 +156,7 @@ def _survey_labelled(
             "error", "no_labels", "StarDist learns from labelled nuclei. Give the labels too."
         )
         return open_samples(images, settings), None
-    overlays = _overlays(settings, images, labels, pace, notes)
+    overlays = overlays_of(settings, images, labels, pace, notes)
     samples = samples_of(overlays, settings, as_planes=False)
     if samples:
         check_metadata(samples, notes)
@@ -146,28 +170,53 @@ def _survey_labelled(
     checks.report()
     if notes.has_errors:
         return samples, None
-    parts = split(pieces, infos, settings.seed, earlier)
+    parts = split(
+        pieces, infos, settings.seed, earlier, earlier_held_out(previous, infos, "training")
+    )
     report_amount(parts, sum(len(piece.objects) for piece in pieces), reader.cut, notes)
     return samples, parts
 
 
-def _overlays(
-    settings: StarDistSettings, images: Any, labels: Any, pace: Pace, notes: Notes
+def _suitable(samples: list[Sample], notes: Notes) -> list[Sample]:
+    """The scenes with the dimensions and channels that most of their file's voxels have."""
+    voxels: dict[int, Counter[tuple[int, int]]] = defaultdict(Counter)
+    for sample in samples:
+        voxels[sample.info.source][sample.ndim, len(sample.channels)] += prod(sample.shape)
+    kept = []
+    for sample in samples:
+        if (sample.ndim, len(sample.channels)) == voxels[sample.info.source].most_common(1)[0][0]:
+            kept.append(sample)
+        else:
+            message = f"{sample.stack.name} was left out: it is unlike the file's other scenes."
+            notes.add("note", "scene_left_out", message, about=sample.stack.name)
+    return kept
+
+
+def overlays_of(
+    options: ReadOptions, images: Any, labels: Any, pace: Pace, notes: Notes
 ) -> dict[Stack, Overlay | None]:
+    """Each scene of the images, with its labels placed over it."""
     overlays: dict[Stack, Overlay | None] = {}
-    pairs = pair_up(as_sources(images), as_sources(labels), settings.files_are_planes, notes)
+    seen: set[object] = set()
+    pairs = pair_up(as_sources(images), as_sources(labels), options.files_are_planes, notes)
     for position, image, mask in pairs:
         pace.check()
-        scenes, masks = open_source(image, position), open_source(mask, position, "Labels")
+        scenes = open_chosen(image, position, options)
+        if drawn := isinstance(mask.data, Path) and mask.data.suffix.lower() in OUTLINE_SUFFIXES:
+            masks = [drawn_outlines(mask.data, settled(scenes[0], options.axes))]
+        else:
+            masks = open_chosen(mask, position, options, "Labels")
         if len(scenes) != len(masks):
             message = (
                 f"{scenes[0].path or scenes[0].name} has {count_text(len(scenes), 'scene')}, but "
-                f"its labels have {len(masks)}. Save each labelled scene as a file of its own."
+                f"its labels have {len(masks)}. Choose the labelled scene, or save it on its own."
             )
             notes.add("error", "scene_mismatch", message, about=scenes[0].name)
         for scene, labelled in zip(scenes, masks, strict=False):
-            stack = settled(scene, settings.axes, labelled.shape)
-            overlays[stack] = overlay(stack, labelled, mask.axes is not None, notes)
+            if scene.identity not in seen:
+                seen.add(scene.identity)
+                stack = settled(scene, options.axes, None if drawn else labelled.shape)
+                overlays[stack] = overlay(stack, labelled, drawn or mask.axes is not None, notes)
     return overlays
 
 

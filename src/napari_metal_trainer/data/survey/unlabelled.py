@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.model.normalisation import Standardised
+from napari_metal_trainer.core.model.normalisation import Percentiles, Standardised
 from napari_metal_trainer.core.settings import N2VSettings
 from napari_metal_trainer.core.words import size_text
 from napari_metal_trainer.data.geometry import Box, TileGrid
+from napari_metal_trainer.data.intensities import intensities_in
 from napari_metal_trainer.data.io.samples import Sample
 from napari_metal_trainer.data.notes import Notes
 from napari_metal_trainer.data.survey.checks.images import ImageChecks
@@ -61,7 +62,9 @@ def standardisation(pieces: Sequence[Piece], samples: Sequence[Sample], pace: Pa
     variances: list[Array] = []
     for piece in pieces:
         pace.check()
-        channels = np.moveaxis(samples[piece.sample].read(piece.box.slices), -1, 0)
+        image = samples[piece.sample].read(piece.box.slices)
+        scaling = intensities_in(image, Percentiles()).scaling.replace(ceiling=None)
+        channels = np.moveaxis(scaling.undo(scaling.apply(image)), -1, 0)  # without hot pixels
         means.append(np.array([c.mean(dtype=np.float64) for c in channels]))
         variances.append(np.array([c.var(dtype=np.float64) for c in channels]))
     sizes = [piece.box.size for piece in pieces]

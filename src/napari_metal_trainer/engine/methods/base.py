@@ -1,9 +1,9 @@
 """What the one training loop, and applying, need from a method."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -62,6 +62,11 @@ class Teacher(Protocol):
 
     def got_worse(self, trained: Sequence[BoxResult], untrained: Iterable[BoxResult]) -> bool:
         """Clearly so, in a way that the loss does not show. `untrained` is lazy."""
+
+    def against_baseline(
+        self, batches: Sequence[Batch], evaluate: Callable[[Batch], float]
+    ) -> dict[str, Any]:
+        """Further fields of `Scores`, from held-out batches and the model's loss on any batch."""
 
     def write_configuration(self, model: Path, scores: Scores) -> None:
         """The library's own files, the weights aside."""

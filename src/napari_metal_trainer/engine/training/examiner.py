@@ -14,7 +14,7 @@ from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.events import Preview, Progress
 from napari_metal_trainer.core.files import writing
 from napari_metal_trainer.core.jobs.workload import HELD_OUT_BOX_VOXELS, held_out_tiling
-from napari_metal_trainer.core.model.card import CARD_FILE, WEIGHTS_FILE, ModelCard
+from napari_metal_trainer.core.model.card import CARD_FILE, DENOISER_FOLDER, WEIGHTS_FILE, ModelCard
 from napari_metal_trainer.core.model.weights import write_weights
 from napari_metal_trainer.core.run.folder import RESULTS_FILE
 from napari_metal_trainer.core.run.scores import HeldOutResults, Scores
@@ -142,6 +142,8 @@ class Examiner:
         lowest, dataset = learner.teacher.lowest_probability, learner.data.dataset
         HeldOutResults(crops=crops, lowest_probability=lowest).save(pending.review / RESULTS_FILE)
         learner.teacher.write_configuration(pending.model, scores)
+        if (denoiser := learner.folder.data / DENOISER_FOLDER).is_dir():
+            shutil.copytree(denoiser, pending.model / DENOISER_FOLDER)
         write_weights(pending.model / WEIGHTS_FILE, learner.plan.network, weights)
         ModelCard(
             normalisation=dataset.normalisation,
@@ -149,7 +151,9 @@ class Examiner:
             source_channels=dataset.source_channels,
             voxel_size_um=dataset.facts.voxel_size_um,
             large_extent=dataset.facts.large_extent,
+            nucleus_width=learner.plan.nucleus_width,
             zoom=learner.plan.zoom,
+            profile=dataset.profile,
         ).save(pending.model / CARD_FILE)
 
 

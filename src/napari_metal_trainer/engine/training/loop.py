@@ -196,10 +196,14 @@ class Training:
         self._save()
         self._channel.phase("thresholds")
         scores = self._examiner.write_model(self._best_weights, position.best_step)
+        self._learner.trainer.set_weights(self._best_weights)
+        further = self._learner.teacher.against_baseline(
+            self._batches, self._learner.trainer.evaluate
+        )
         whole = position.fraction >= 1 and not self._examiner.cut_short
         loss = position.best_loss if scores.best_step == position.best_step else None
         return TrainResult(
             outcome="finished" if whole else "stopped",
-            scores=scores.replace(held_out_loss=loss),
+            scores=scores.replace(held_out_loss=loss, **further),
             judged_in_part=self._examiner.cut_short,
         )

@@ -6,8 +6,6 @@ from napari_metal_trainer.methods.base import Config, UnsupportedError, require
 
 
 def n2v_network(config: Config) -> N2VNetwork:
-    if "means" not in config:
-        raise KeyError("means")
     require(config, unet_last_activation=("linear",), probabilistic=(False,))
     network = N2VNetwork(
         ndim=config["n_dim"],
@@ -32,6 +30,8 @@ def n2v_network(config: Config) -> N2VNetwork:
 
 
 def n2v_normalisation(config: Config, channels: int) -> Standardised:
+    if "mean" in config and "means" not in config:  # one for all channels, before n2v 0.2
+        return Standardised(offset=[config["mean"]] * channels, scale=[config["std"]] * channels)
     if not len(config["means"]) == len(config["stds"]) == channels:
         raise ValueError("means and stds need one value per channel")
     return Standardised(offset=config["means"], scale=config["stds"])

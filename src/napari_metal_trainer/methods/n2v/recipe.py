@@ -11,6 +11,7 @@ PATCH = {2: (64, 64), 3: (16, 32, 32)}
 SMALLEST_PATCH = {2: (32, 32), 3: (8, 16, 16)}
 BATCH = {2: 4, 3: 2}
 FILTERS = {2: 32, 3: 16}
+MOST_SEPARATE = 8
 RATES: dict[OptimiserName, float] = {"adam": 1e-3, "muon": 2e-3}
 FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 3e-4, "muon": 6e-4}
 
@@ -18,6 +19,13 @@ FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 3e-4, "muon": 6e-4}
 def n2v_recipe(settings: N2VSettings, start: Start | None, planning: Planning) -> Recipe:
     facts, growth = planning.facts, planning.growth
     network = start.network if start else _network(settings, planning)
+    assert isinstance(network, N2VNetwork)
+    if network.separate_channels and network.filters * network.channels > 512:
+        raise InputError("That is too many filters for so many channels. Choose fewer of either.")
+    if start and facts.channels > 1 and not (network.separate_channels or settings.joint_channels):
+        planning.warn(
+            "joint_channels", "The model to start from can copy structure between channels."
+        )
     wanted = tuple(growth.patch * n for n in PATCH[facts.ndim])
     patch = planning.patch(network, wanted, "About what the network sees at once.")
     smallest = round_up(SMALLEST_PATCH[facts.ndim], network.size_multiple)
@@ -46,7 +54,14 @@ def _network(settings: N2VSettings, planning: Planning) -> N2VNetwork:
             "The n2v library has no blur pooling in 3D. This is the nearest to N2V2 that it can "
             "build: no top skip connection and median replacement, with ordinary pooling.",
         )
-    filters = FILTERS[facts.ndim] * growth.filters
+    if (
+        separate := facts.channels > 1 and not settings.joint_channels
+    ) and facts.channels > MOST_SEPARATE:
+        raise InputError(
+            f"At most {MOST_SEPARATE} channels can be denoised apart in one model, and these "
+            f"images have {facts.channels}. Choose some of them, or join the channels."
+        )
+    filters = min(FILTERS[facts.ndim] * growth.filters, 512 // (facts.channels if separate else 1))
     return N2VNetwork(
         ndim=facts.ndim,
         channels=facts.channels,
@@ -55,6 +70,7 @@ def _network(settings: N2VSettings, planning: Planning) -> N2VNetwork:
         batch_norm=planning.choose("batch_norm", False, "It costs time and helps little."),
         blur_pool=n2v2 and facts.ndim == 2,
         skip_top=n2v2,
+        separate_channels=separate,
     )
 
 

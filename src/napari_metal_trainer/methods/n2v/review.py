@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from napari_metal_trainer.methods.n2v.truth import Fidelity
 
 STRUCTURE_LIMIT = 0.05
+BEATS_BLUR = "On hidden pixels of the held-out data it beats the best simple blur."
 _BLOCK = 4
 _MOST_CROPS = 8
 
@@ -61,13 +62,34 @@ class DenoisingReview(Review):
     def has_structure(self) -> bool:
         return self.structure > STRUCTURE_LIMIT
 
+    @cached_property
+    def against_blur(self) -> dict[int, float]:
+        """By channel: the model's error at held-out blind spots, over the best simple blur's."""
+        scores = self.held_out.folder.read_record().scores
+        ratios = (scores and scores.against_blur) or ()
+        return dict(zip(self.held_out.dataset.channels, ratios, strict=False))
+
+    @property
+    def beaten_by_blur(self) -> str:
+        if not (worse := [str(c) for c, ratio in self.against_blur.items() if ratio >= 1]):
+            return ""
+        where = f" in channel {', '.join(worse)}" if len(self.against_blur) > 1 else ""
+        return (
+            f"Training has not beaten a simple Gaussian blur{where}. Train it for longer or on "
+            "more images; if that does not help, use the blur."
+        )
+
     @property
     def alarm(self) -> str:
         advice = "This model removes signal along with the noise. Train it for longer."
-        return advice if self.has_structure else ""
+        return advice if self.has_structure else self.beaten_by_blur
 
     @property
     def notes(self) -> list[str]:
+        better = bool(self.against_blur) and not self.beaten_by_blur
+        return [*([BEATS_BLUR] if better else []), *self._since_previous()]
+
+    def _since_previous(self) -> list[str]:
         if self.previous is None or self.previous.difference:
             return []
         own, before = self.held_out.folder.read_record().scores, self.previous.scores.held_out_loss
@@ -86,6 +108,7 @@ class DenoisingReview(Review):
         )
         return [
             *([structure] if self.has_structure else []),
+            *filter(None, [self.beaten_by_blur]),
             *(self.fidelity.warnings if self.fidelity else []),
             *(self.previous.warnings if self.previous else []),
         ]
@@ -112,6 +135,7 @@ class DenoisingReview(Review):
             "method": "n2v",
             "residual_std": self.noise,
             "residual_structure": self.structure,
+            "against_blur": list(self.against_blur.values()),
             "truth": truth,
             "previous": self.previous and self.previous.to_dict(),
             "notes": self.notes,

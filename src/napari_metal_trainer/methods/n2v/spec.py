@@ -69,6 +69,7 @@ class Noise2Void:
         network, spots = plan.network, plan.blind_spots
         assert isinstance(network, N2VNetwork) and spots is not None
         skip = " and no top skip connection" if network.skip_top else ""
+        skip += ", one for each channel" if network.separate_channels else ""
         source = (
             "the median of their neighbours" if spots.replacement == "median" else "a neighbour"
         )

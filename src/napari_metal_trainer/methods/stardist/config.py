@@ -8,8 +8,6 @@ from napari_metal_trainer.methods.base import Config, UnsupportedError, require
 
 def stardist_network(config: Config) -> StarDistNetwork:
     ndim, backbone = config["n_dim"], config["backbone"]
-    if config.get("n_classes") is not None:
-        raise UnsupportedError("it also sorts objects into classes, which is not supported")
     require(config, backbone=("unet", "resnet") if ndim == 3 else ("unet",), n_dim=(2, 3))
     require(config, unet_activation=("relu",), unet_last_activation=("relu",))
     require(config, resnet_activation=("relu",), unet_expansion=(2,))

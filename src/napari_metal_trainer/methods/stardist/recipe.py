@@ -9,7 +9,9 @@ from napari_metal_trainer.planning.recipe import Planning, Recipe, Start
 
 SMALLEST_DEFAULT_PATCH = {2: (64, 64), 3: (8, 32, 32)}
 RATES: dict[OptimiserName, float] = {"adam": 2e-3, "muon": 6e-3}
-FINE_TUNING_RATES = {name: rate / 4 for name, rate in RATES.items()}
+FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 2e-4, "muon": 1e-3}
+PLENTY = 200
+"""With fewer nuclei, fine-tuning is gentler in proportion, or it would learn them by heart."""
 
 
 def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: Planning) -> Recipe:
@@ -31,10 +33,12 @@ def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: P
         )
     )
     patch = planning.patch(network, wanted, "About twice an object's size.")
+    share = min(1, max(facts.training_objects, 20) / PLENTY)
+    gentle = {name: float(f"{share * rate:.2g}") for name, rate in FINE_TUNING_RATES.items()}
     optimiser, learning_rate = (
-        planning.optimiser("muon", "It learns outlines fastest.", RATES)
-        if start is None
-        else planning.optimiser("adam", "It keeps what was learnt.", FINE_TUNING_RATES)
+        planning.optimiser("muon", "It learns outlines fastest.", gentle if start else RATES)
+        if start is None or share > 0.5
+        else planning.optimiser("adam", "With few nuclei, it keeps what was learnt.", gentle)
     )
     return Recipe(
         network=network,

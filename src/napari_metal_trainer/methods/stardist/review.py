@@ -73,6 +73,17 @@ class SegmentationReview(Review):
     def sentence(self, threshold: float | None = None) -> str:
         return Scores(**vars(self.tally(threshold))).sentence
 
+    def verdict(self, threshold: float | None = None) -> str:
+        """The score with its uncertainty, and whether it differs from the previous run's."""
+        tally = self.tally(threshold)
+        text = f"F1 is {tally.f1:.2f} ± {2 * tally.error:.2f}"
+        if not (before := self.previous_review) or (self.previous and self.previous.difference):
+            return f"{text}."
+        change = tally.f1 - before.tally().f1
+        if abs(change) < 2 * tally.error:
+            return f"{text}: no clear difference from the previous run."
+        return f"{text}: clearly {'better' if change > 0 else 'worse'} than the previous run."
+
     def mistakes(self, threshold: float | None = None) -> list[Mistake]:
         """The missed nuclei, then the false ones."""
         matches = list(enumerate(self._matches(threshold, 0.5)))
@@ -152,9 +163,14 @@ class SegmentationReview(Review):
 
     @property
     def notes(self) -> list[str]:
+        notes, settings = [OPTIMISM], self.held_out.folder.read_record().settings
         if (share := self.held_out.judged_share) < 0.995:
-            return [OPTIMISM, f"{share:.0%} of the held-out data was judged."]
-        return [OPTIMISM]
+            notes.append(f"{share:.0%} of the held-out data was judged.")
+        if proposed := getattr(settings, "model_labelled", 0):
+            notes.append(
+                f"{proposed:,} of the labels began as a model's, which flatters the scores."
+            )
+        return notes
 
     @property
     def warnings(self) -> list[str]:
@@ -177,6 +193,7 @@ class SegmentationReview(Review):
 
         lines = [
             f"{self.sentence()} The threshold is {self.threshold:g}.",
+            self.verdict(),
             "F1 at IoU     " + "  ".join(f"{iou:.2f}" for iou in IOUS),
             f"This run      {f1_text(self)}",
         ]
@@ -202,7 +219,13 @@ class SegmentationReview(Review):
     def _scores_dict(self) -> dict[str, Any]:
         by_iou = {str(iou): f1 for iou, f1 in self.f1_by_iou().items()}
         tally = self.tally()
-        return {"threshold": self.threshold, **vars(tally), "f1": tally.f1, "f1_by_iou": by_iou}
+        return {
+            "threshold": self.threshold,
+            **vars(tally),
+            "f1": tally.f1,
+            "f1_error": tally.error,
+            "f1_by_iou": by_iou,
+        }
 
     def _matches(self, threshold: float | None, iou: float) -> list[Match]:
         threshold = self.threshold if threshold is None else threshold

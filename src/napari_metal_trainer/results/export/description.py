@@ -97,11 +97,18 @@ def describe(
         "outputs": [
             _output(network, card, thresholds, border) | {"test_tensor": file(TEST_OUTPUT)}
         ],
+        "config": _config(card, thresholds),
         "weights": {
             "tensorflow_saved_model_bundle": file(SAVED_MODEL)
             | {"tensorflow_version": tensorflow_version}
         },
     }
+
+
+def _config(card: ModelCard, thresholds: Thresholds | None) -> Node:
+    """QuPath reads the thresholds here."""
+    config: Node = {"stardist": {"thresholds": thresholds.model_dump()}} if thresholds else {}
+    return config | ({"napari_metal_trainer": {"zoom": list(card.zoom)}} if card.zoom else {})
 
 
 def _tags(thresholds: Thresholds | None) -> list[str]:
@@ -113,7 +120,8 @@ def _axes(network: Network, card: ModelCard, sizes: list[Node], channels: list[s
         {"type": "space", "id": name, "size": size}
         for name, size in zip(_names(network), sizes, strict=True)
     ]
-    for axis, step in zip(space, card.voxel_size_um or (), strict=False):
+    steps = np.divide(card.voxel_size_um, card.zoom or 1) if card.voxel_size_um else ()
+    for axis, step in zip(space, steps, strict=False):
         # The validator wants size * scale / scale to be exact, which it is with few enough digits.
         axis |= {"unit": "micrometer", "scale": float(np.float32(step))}
     return [{"type": "batch"}, *space, {"type": "channel", "channel_names": channels}]

@@ -8,6 +8,7 @@ import numpy as np
 import yaml
 
 from napari_metal_trainer.core.arrays.boxes import slices
+from napari_metal_trainer.core.arrays.resampling import Resampled, Zoom, zoomed_shape
 from napari_metal_trainer.core.arrays.tiling import Tiling
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.errors import InputError
@@ -15,10 +16,10 @@ from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.jobs.predict import Exported, ExportJob, ImageTask, TaskFiles
 from napari_metal_trainer.core.model.card import WEIGHTS_FILE, ModelCard
 from napari_metal_trainer.core.model.networks import Network
-from napari_metal_trainer.core.model.normalisation import Percentiles
+from napari_metal_trainer.core.model.normalisation import Percentiles, Scaling
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.run.record import RunRecord
-from napari_metal_trainer.data.intensities import scaling_of
+from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.results.export import description as described
 from napari_metal_trainer.results.models.folder import open_model
 from napari_metal_trainer.results.report.methods_text import citations, methods_paragraph
@@ -45,9 +46,9 @@ def fill_package(
     assert card is not None
     attachments = sorted(file.name for file in folder.iterdir())
     thresholds = open_model(folder).thresholds
-    example = _example(review.crops[0], network)
+    example = _example(review.crops[0], network, card.zoom)
     limits = card.normalisation
-    scaling = scaling_of(example, limits) if isinstance(limits, Percentiles) else limits
+    scaling = _percentiles(example, limits) if isinstance(limits, Percentiles) else limits
     files = TaskFiles(scratch, 0)
     np.save(files.image, example)
     ImageTask(scaling=scaling, tiling=Tiling.of(network, example.size)).save(files.task)
@@ -89,14 +90,25 @@ def fill_package(
     (folder / described.DESCRIPTION).write_text(text, encoding="utf-8")
 
 
-def _example(crop: JudgedBox, network: Network) -> Array:
-    """A small box around the likeliest nucleus, or else the middle, padded to a valid size."""
-    shape = np.minimum(crop.shape, EXAMPLE_SHAPES[network.ndim])
+def _example(crop: JudgedBox, network: Network, zoom: Zoom | None) -> Array:
+    """A small box around the likeliest nucleus, or else the middle, as the network takes it."""
+    shape = np.minimum(
+        crop.shape, np.ceil(np.divide(EXAMPLE_SHAPES[network.ndim], zoom or 1)).astype(int)
+    )
     best = np.argwhere(crop.result == 1) if crop.labels is not None else ()
     middle = np.mean(best, axis=0) if len(best) else np.divide(crop.shape, 2)
     origin = np.clip(middle - shape / 2, 0, crop.shape - shape).astype(int)
     image = crop.image[slices(origin, shape)]
+    if zoom:
+        seen = zoomed_shape(shape, zoom)
+        image = Resampled(image.__getitem__, tuple(shape), seen).read(slices([0] * len(seen), seen))
     return np.pad(image, [*network.padding(image.shape[:-1]), (0, 0)], "reflect")
+
+
+def _percentiles(example: Array, limits: Percentiles) -> Scaling:
+    """Plain ones, which are all that a package can ask for."""
+    low, high = np.percentile(example.reshape(-1, example.shape[-1]), (limits.low, limits.high), 0)
+    return Scaling(offset=low.tolist(), scale=(high - low + described.PERCENTILE_EPSILON).tolist())
 
 
 def _border(network: Network, shape: Shape) -> Shape:
@@ -112,9 +124,16 @@ def _cover(review: Review) -> bytes:
 
 def _readme(record: RunRecord, review: Review, credits: described.Credits) -> str:
     references = "".join(f"- {c.text} https://doi.org/{c.doi}\n" for c in citations(record))
+    resampling = ""
+    if zoom := record.plan.zoom:
+        resampling = (
+            f"Resample an image by {shape_text(zoom)} first if it is like the training images, "
+            f"or else so that its nuclei are about {record.plan.nucleus_width:g} voxels across.\n\n"
+        )
     return (
         f"# {credits.name}\n\n{methods_paragraph(record, review.held_out.dataset)}\n\n"
         f"Unzipped, this package is also an ordinary {record.plan.method} model folder.\n\n"
+        f"{resampling}"
         f"## Validation\n\n{review.sentence()} Before relying on the model, check it on images "
         "of your own that it has not seen: other specimens, microscopes and voxel sizes can "
         f"give much worse results.\n\n## References\n\n{references}"

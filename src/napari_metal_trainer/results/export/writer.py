@@ -12,6 +12,7 @@ from napari_metal_trainer.core.files import new_folder
 from napari_metal_trainer.core.model.card import (
     CARD_FILE,
     CONFIG_FILE,
+    DENOISER_FOLDER,
     THRESHOLDS_FILE,
     WEIGHTS_FILE,
 )
@@ -53,6 +54,8 @@ def export_package(
     with _beside(run, out) as scratch:
         if out.is_dir():
             raise InputError(f"{out} is a folder. Choose another name for the package.")
+        if open_model(run.path).denoiser:
+            raise InputError("A package cannot hold this model's denoiser too. Export a folder.")
         contents = _copy_model(run, scratch)
         review = METHODS[record.plan.method].review(HeldOut(run), None, None)
         fill_package(contents, scratch, record, review, credits, on_event, stop)
@@ -70,6 +73,8 @@ def _copy_model(run: RunFolder, scratch: Path) -> Path:
         if not (model.path / name).is_file():
             raise InputError(f"{model.path} has no {name}. Copy the whole run folder again.")
         shutil.copyfile(model.path / name, copy / name)
+    if model.denoiser:
+        shutil.copytree(model.denoiser, copy / DENOISER_FOLDER)
     return copy
 
 

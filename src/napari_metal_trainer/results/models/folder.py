@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
@@ -15,19 +15,22 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.model.card import (
     CARD_FILE,
     CONFIG_FILE,
+    DENOISER_FOLDER,
     THRESHOLDS_FILE,
     WEIGHTS_FILE,
     ModelCard,
 )
 from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.model.normalisation import Percentiles, Standardised
-from napari_metal_trainer.core.model.weights import COPY_AGAIN, read_weights
+from napari_metal_trainer.core.model.weights import COPY_AGAIN, MisfitError, read_weights
 from napari_metal_trainer.core.run.folder import NEWER, RunFolder
 from napari_metal_trainer.core.run.scores import Thresholds
-from napari_metal_trainer.methods import METHODS
+from napari_metal_trainer.core.settings import STARTER
+from napari_metal_trainer.methods import METHODS, STARTERS
 from napari_metal_trainer.methods.base import Method, UnsupportedError
 
 USUAL_FILES = (WEIGHTS_FILE, "weights_last.h5", "weights_now.h5")
+CLASSES_UNUSED = "This model also sorts objects into classes. Only its outlines are used."
 LARGEST_JSON = 10**6
 STARDIST_THRESHOLDS = Thresholds(prob=0.5, nms=0.4)  # the library's, where a folder has none
 
@@ -43,6 +46,21 @@ class Model:
     """None unless the method gives labels."""
     card: ModelCard | None
     """None for anybody else's folder."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def nucleus_width(self) -> float | None:
+        """Known for a starter and what was made from it. Images are resampled to it."""
+        return self.card.nucleus_width if self.card else None
+
+    @property
+    def denoiser(self) -> Path | None:
+        """The model that its training images went through first."""
+        return self.path / DENOISER_FOLDER if (self.path / DENOISER_FOLDER).is_dir() else None
+
+    @property
+    def finds_size(self) -> bool:
+        return bool(self.card and self.card.nucleus_width and not self.card.zoom)
 
     @property
     def threshold(self) -> float | None:
@@ -53,8 +71,17 @@ class Model:
         return METHODS[self.network.method]
 
 
-def open_model(path: str | os.PathLike[str]) -> Model:
-    """A run's model, or a StarDist or N2V folder. Raises InputError unless all of it is usable."""
+def is_starter(path: str | os.PathLike[str] | None) -> bool:
+    """A path that exists wins over the name."""
+    return path is not None and os.fspath(path) == STARTER and not Path(path).exists()
+
+
+def open_model(path: str | os.PathLike[str], ndim: int = 3) -> Model:
+    """A run's model, or a StarDist or N2V folder. Raises InputError unless all of it is usable.
+
+    `ndim` chooses between the starters.
+    """
+    path = STARTERS / f"{ndim}d" if is_starter(path) else path
     folder = _model_folder(Path(path).expanduser().absolute())
     with _reading(folder / CONFIG_FILE) as config:
         readings = (method.read_config(config) for method in METHODS.values())
@@ -62,13 +89,26 @@ def open_model(path: str | os.PathLike[str]) -> Model:
             titles = " nor a ".join(method.title for method in METHODS.values())
             raise UnsupportedError(f"it is neither a {titles} model")
     network, normalisation = found
+    notes = (CLASSES_UNUSED,) if config.get("n_classes") is not None else ()
     weights = _find_weights(folder)
-    read_weights(weights, network)
+    network = _fitting(network, weights)
     card = _card(folder, network)
     if card and isinstance(normalisation, Percentiles):  # which config.json does not hold
         normalisation = card.normalisation
     thresholds = _thresholds(folder) if METHODS[network.method].gives_labels else None
-    return Model(folder, network, weights, normalisation, thresholds, card)
+    return Model(folder, network, weights, normalisation, thresholds, card, notes)
+
+
+def _fitting(network: Network, weights: Path) -> Network:
+    misfit = None
+    for candidate in cast(list[Network], network.look_alikes):
+        try:
+            read_weights(weights, candidate)
+            return candidate
+        except MisfitError as error:
+            misfit = error
+    assert misfit is not None
+    raise misfit
 
 
 def _model_folder(path: Path) -> Path:
@@ -109,8 +149,15 @@ def _card(folder: Path, network: Network) -> ModelCard | None:
         if saved.get("format", 1) > ModelCard.model_fields["format"].default:
             raise UnsupportedError("it was made by a newer napari-metal-trainer")
         card = ModelCard.model_validate(saved)
+        zoom = card.zoom or (1,) * network.ndim
         sizes = card.voxel_size_um or (1,) * network.ndim
-        if len(card.channels) != network.channels or len(sizes) != network.ndim or min(sizes) <= 0:
+        if (
+            len(card.channels) != network.channels
+            or len(sizes) != network.ndim
+            or min(sizes) <= 0
+            or len(zoom) != network.ndim
+            or max(zoom) > 100
+        ):
             raise ValueError("it describes another model")
         return card
 

@@ -7,6 +7,7 @@ from napari_metal_trainer.core.model.normalisation import Percentiles
 from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
 from napari_metal_trainer.core.run.dataset import Block, Dataset
 from napari_metal_trainer.core.run.record import AttemptRecord, RunRecord
+from napari_metal_trainer.core.settings import STARTER
 from napari_metal_trainer.core.words import count_text, duration_text, shape_text
 from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.methods.base import Citation
@@ -29,7 +30,13 @@ def methods_paragraph(record: RunRecord, dataset: Dataset) -> str:
 
 def _software(record: RunRecord, dataset: Dataset) -> Iterator[str]:
     cited = "; ".join(citation.short for citation in citations(record))
-    how = "trained" if record.settings.start_from is None else "fine-tuned from an earlier model"
+    start = record.settings.start_from
+    origin = (
+        "a model that had seen simulated nuclei only"
+        if str(start) == STARTER
+        else "an earlier model"
+    )
+    how = "trained" if start is None else f"fine-tuned from {origin}"
     versions = {name.lower(): f"{name} {number}" for name, number in record.versions.items()}
     attempts, wanted = _working_attempts(record), {record.plan.method}
     wanted |= {name for attempt in attempts for name in PACKAGES[attempt.backend]}
@@ -64,7 +71,13 @@ def _data(record: RunRecord, dataset: Dataset) -> Iterator[str]:
         )
     else:
         yield f"It learnt from {images(dataset.training)}{size or ''}, with {held} held out."
-    if isinstance(scaling := dataset.normalisation, Percentiles):
+    if proposed := getattr(record.settings, "model_labelled", 0):
+        yield f"Of the labels, {proposed:,} began as a model's outlines and were checked by eye."
+    if zoom := record.plan.zoom:
+        yield f"The network saw the images resampled by {shape_text(_rounded(zoom))}."
+    if limits := record.settings.intensity_range:
+        yield f"Intensities were scaled from the range {limits[0]:g} to {limits[1]:g}."
+    elif isinstance(scaling := dataset.normalisation, Percentiles):
         yield (
             f"Each image was normalised to its percentiles {scaling.low:g} and {scaling.high:g}."
         )
@@ -111,7 +124,9 @@ def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
 def _outcome(record: RunRecord, dataset: Dataset) -> Iterator[str]:
     if (scores := record.scores) is None:
         return
-    if scores.held_out_loss is not None:
+    if not scores.best_step:
+        yield "Training did not improve on the starting weights, which were kept."
+    elif scores.held_out_loss is not None:
         yield f"The weights of step {scores.best_step:,} were kept, going by the held-out loss."
     if scores.thresholds is not None and scores.f1 is not None:
         how = "by hand" if scores.suggested_prob else "for the best F1 score"

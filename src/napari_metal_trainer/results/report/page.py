@@ -29,7 +29,7 @@ def write_report(folder: RunFolder, dataset: Dataset, status: str, review: Revie
     record = folder.read_record()
     method = METHODS[record.plan.method]
     images = list(_images(dataset))
-    page = _template().render(
+    page = template("report.html").render(
         name=folder.path.name,
         title=model_title(record),
         created=f"{datetime.fromisoformat(record.created):%d %B %Y, %H:%M}",
@@ -77,7 +77,7 @@ def _data_url(picture: Array) -> str:
 
 
 @cache
-def _template() -> Template:
+def template(name: str) -> Template:
     environment = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -91,4 +91,4 @@ def _template() -> Template:
         "duration": duration_text,
         "counted": count_text,
     }
-    return environment.get_template("report.html")
+    return environment.get_template(name)

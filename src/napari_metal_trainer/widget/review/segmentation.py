@@ -78,7 +78,7 @@ class SegmentationPanel(QWidget):
         self._visited = dict.fromkeys(self._visited, 0)
         previous, before = self.review.previous, self.review.previous_review
         self.table.show_scores(2, before.f1_by_iou() if before else None)
-        self.previous.say(f"Previous run: {previous.scores.sentence}" if previous else "")
+        self._before = f" Previous run: {previous.scores.sentence}" if previous else ""
         self.slider.show_run(opened, self.review)
         self.where.say("")
         self._show_scores()
@@ -87,6 +87,7 @@ class SegmentationPanel(QWidget):
         threshold = self.slider.threshold
         tally = self.review.tally(threshold)
         self.headline.say(self.review.sentence(threshold))
+        self.previous.say(self.review.verdict(threshold) + self._before)
         self.table.show_scores(1, self.review.f1_by_iou(threshold))
         for visit, kind, n in (
             (self.missed, "missed", tally.missed),

@@ -107,7 +107,7 @@ def link(text: str, tooltip: str, on_click: Callable[[], object] | None = None) 
     return made
 
 
-class Fold(QCollapsible):
+class Fold(QCollapsible):  # type: ignore[misc]
     """Advanced settings, out of sight until they are asked for."""
 
     def __init__(self, tooltip: str, content: QWidget) -> None:

@@ -1,8 +1,10 @@
 """One file to its scenes. Each reader is imported only when its format turns up."""
 
 import importlib
+import math
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,15 @@ from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.data.io.axes import UNKNOWN, axes_from_names
-from napari_metal_trainer.data.io.folders import FORMATS, PICTURE_SUFFIXES, TIFF_SUFFIXES, is_zarr
+from napari_metal_trainer.data.io.folders import (
+    FORMATS,
+    HDF5_SUFFIXES,
+    OUTLINE_SUFFIXES,
+    PICTURE_SUFFIXES,
+    TIFF_SUFFIXES,
+    is_zarr,
+    missing_plugin,
+)
 from napari_metal_trainer.data.io.stacks import (
     Key,
     LazyArray,
@@ -20,18 +30,26 @@ from napari_metal_trainer.data.io.stacks import (
     assembled,
     in_micrometres,
     naming_failures,
+    with_colours,
 )
 
-_BIOIO_PLUGINS = {".nd2": "bioio_nd2", ".lif": "bioio_lif", ".czi": "bioio_czi"}
+MOST_VOXELS = 10**13
+_BIOIO_PLUGINS = {".nd2": "bioio_nd2", ".czi": "bioio_czi"}
 
 
-def open_file(path: Path) -> list[Stack]:
+def open_file(path: Path, dataset: str | None = None) -> list[Stack]:
     with naming_failures(path):
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
-        scenes = _open_scenes(path)
+        scenes = _open_scenes(path, dataset)
     if not scenes:
         raise InputError(f"{path} holds no image.")
+    for stack in scenes:
+        if math.prod(stack.shape) > MOST_VOXELS:
+            raise InputError(
+                f"{path} declares a size of {shape_text(stack.shape)}, which is beyond the limit "
+                f"of {MOST_VOXELS:.0e} voxels. Export a part of it."
+            )
     if len(scenes) == 1:
         return [replace(scenes[0], name=path.name, path=path)]
     return [
@@ -71,7 +89,7 @@ def open_planes(folder: Path, files: list[Path]) -> Stack:
     )
 
 
-def _open_scenes(path: Path) -> list[Stack]:
+def _open_scenes(path: Path, dataset: str | None) -> list[Stack]:
     suffix = path.suffix.lower()
     if is_zarr(path):
         return _open_zarr(path)
@@ -81,7 +99,25 @@ def _open_scenes(path: Path) -> list[Stack]:
         return open_tiff(path)
     if suffix in PICTURE_SUFFIXES:
         return [_open_picture(path)]
+    if suffix in HDF5_SUFFIXES:
+        from napari_metal_trainer.data.io.formats.hdf5 import open_hdf5
+
+        return open_hdf5(path, dataset)
+    if suffix == ".lif":
+        from napari_metal_trainer.data.io.formats.lif import open_lif
+
+        return open_lif(path)
+    if suffix in OUTLINE_SUFFIXES:
+        raise InputError(f"{path} is no image. Outlines can be given as the labels of one.")
+    if reason := missing_plugin(path):
+        raise InputError(f"{path} cannot be opened: {reason}.")
     if suffix == ".npy":
+        with path.open("rb") as file:
+            if b"'|O'" in file.read(128):
+                raise InputError(
+                    f"{path} holds Python objects, as Cellpose's _seg.npy does, and opening those "
+                    "can run any program. In Cellpose, use File > Save masks as PNG/tif."
+                )
         array = np.load(path, mmap_mode="r")
         data = LazyArray(array.shape, array.dtype, lambda key: np.array(np.load(path, "r")[key]))
         return [Stack(data, UNKNOWN * array.ndim)]
@@ -91,14 +127,17 @@ def _open_scenes(path: Path) -> list[Stack]:
 def _open_picture(path: Path) -> Stack:
     from PIL import Image, ImageMode
 
-    def read(key: Key) -> Array:
-        with Image.open(path) as picture:
-            return np.asarray(picture)[key]  # a palette's indices, which are a mask's ids
+    def read(key: Key, mode: str | None = None) -> Array:
+        with Image.open(path) as picture:  # unconverted, a palette gives a mask's ids
+            return np.asarray(picture.convert(mode) if mode else picture)[key]
 
     with Image.open(path) as picture:
         shape, mode = (picture.height, picture.width), ImageMode.getmode(picture.mode)
     if len(mode.bands) == 1:
-        return Stack(LazyArray(shape, np.dtype(mode.typestr), read), "YX")
+        shown = (
+            LazyArray(shape, np.dtype("u1"), partial(read, mode="L")) if mode.mode == "P" else None
+        )
+        return Stack(LazyArray(shape, np.dtype(mode.typestr), read), "YX", as_picture=shown)
     data = LazyArray((*shape, len(mode.bands)), np.dtype(mode.typestr), read)
     return Stack(data, "YXC", alpha=mode.bands[-1] == "A")
 
@@ -130,11 +169,13 @@ def _zarr_images(group: Any) -> list[Stack]:
 def _zarr_image(group: Any, pyramid: dict[str, Any], channel_names: tuple[str, ...]) -> Stack:
     finest = pyramid["datasets"][0]
     # Before version 0.4 axes were bare names, and before 0.3 always these five.
-    axes = [a if isinstance(a, dict) else {"name": a} for a in pyramid.get("axes", "tczyx")]
+    systems = pyramid.get("coordinateSystems") or [pyramid]  # from 0.6 on
+    axes = [a if isinstance(a, dict) else {"name": a} for a in systems[0].get("axes", "tczyx")]
     scale = np.ones(len(axes))
     for level in (finest, pyramid):
         for step in level.get("coordinateTransformations", ()):
-            scale *= step.get("scale", 1)
+            for part in step.get("transformations", [step]):
+                scale *= part.get("scale", 1)
     return Stack(
         group[finest["path"]],
         axes_from_names(axis["name"] for axis in axes),
@@ -161,7 +202,7 @@ def _bioio_reader(path: Path) -> Any:
             f"{path} needs a reader that is not installed. Install it with: "
             f'pip install "napari-metal-trainer{extra}"'
         ) from error
-    # By default these two would read a whole stack for any box in it.
+    # By default it would read a whole stack for any box in it.
     return plugin.Reader(path, **({} if suffix == ".nd2" else {"chunk_dims": ["Y", "X", "S"]}))
 
 
@@ -171,15 +212,11 @@ def _bioio_scenes(reader: Any) -> list[Stack]:
         reader.set_scene(scene)
         data, order, sizes = reader.dask_data, reader.dims.order, reader.physical_pixel_sizes
         sizes = None if set(sizes) == {1} else sizes  # what readers say of uncalibrated files
-        colour = "S" in order and dict(zip(order, data.shape, strict=True)).get("C", 1) == 1
-        if colour:
-            order = order.replace("C", "T").replace("S", "C")
-        stacks.append(
-            Stack(
-                data,
-                "".join(a if a in "CZYX" else "T" for a in order),
-                spacing_um=tuple(in_micrometres(getattr(sizes, a, None), "µm") for a in order),
-                channel_names=() if colour else tuple(map(str, reader.channel_names or ())),
-            )
+        stack = Stack(
+            data,
+            "".join(a if a in "CZYX" else "T" for a in order),
+            spacing_um=tuple(in_micrometres(getattr(sizes, a, None), "µm") for a in order),
+            channel_names=tuple(map(str, reader.channel_names or ())),
         )
+        stacks.append(with_colours(stack, order.index("S")) if "S" in order else stack)
     return stacks

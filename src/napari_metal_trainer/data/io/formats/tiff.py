@@ -5,6 +5,7 @@ import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,14 @@ import tifffile
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.data.io.axes import UNKNOWN
-from napari_metal_trainer.data.io.stacks import Key, LazyArray, Stack, assembled, in_micrometres
+from napari_metal_trainer.data.io.stacks import (
+    Key,
+    LazyArray,
+    Stack,
+    assembled,
+    in_micrometres,
+    with_colours,
+)
 
 _LARGE_PAGE_BYTES = 2**26
 _lock = threading.RLock()
@@ -34,7 +42,19 @@ def open_tiff(path: Path) -> list[Stack]:
         ome = _ome_pixels(tiff) if series[0].kind == "ome" else []
         if len(ome) != len(series):
             ome = [{}] * len(series)
-        return [_stack(tiff, s, pixels) for s, pixels in zip(series, ome, strict=True)]
+        described = list(zip(series, ome, strict=True))
+        # Each file of a set with one file per position lists them all, and holds its own.
+        own = [(s, pixels) for s, pixels in described if tiff.filehandle.path in _files(s)]
+        return [
+            _stack(tiff, s, pixels)
+            for s, pixels in (own if series[0].kind == "ome" and own else described)
+        ]
+
+
+def _files(series: Any) -> tuple[str, ...]:
+    if series.kind != "ome":
+        return ()
+    return tuple(dict.fromkeys(page.parent.filehandle.path for page in series if page is not None))
 
 
 def _is_cut_short(tiff: Any) -> bool:
@@ -72,7 +92,7 @@ def _joined(planes: list[Stack]) -> Stack:
 
 def _stack(tiff: Any, series: Any, ome: dict[str, Any]) -> Stack:
     axes = _axes(series)
-    steps = _ome_steps(ome) if ome else _imagej_steps(tiff, series.keyframe)
+    steps = _ome_steps(ome) if ome else _steps(tiff, series.keyframe)
     # A stack's spacing still applies when it was saved as time points and is relabelled.
     spacing = tuple(steps.get(a, steps.get("Z") if a in "T?" else None) for a in axes)
     colour = series.axes.endswith("S") and axes.endswith("C")
@@ -80,14 +100,19 @@ def _stack(tiff: Any, series: Any, ome: dict[str, Any]) -> Stack:
     # tifffile marks the fourth channel of any array as alpha.
     alpha = colour and transparent and (series.kind != "shaped" or series.dtype == np.uint8)
     names = tuple(ome.get("channels", ()))
-    return Stack(
-        _array(tiff, series),
+    data, files = _array(tiff, series), _files(series)
+    # In ImageJ's files it only means an inverted look-up table.
+    negative = series.keyframe.photometric == 0 and not tiff.is_imagej and data.dtype.kind in "ub"
+    stack = Stack(
+        data,
         axes,
         spacing_um=spacing,
         channel_names=names if all(names) else (),
-        first_file=series[0].parent.filehandle.path if series.is_multifile and series[0] else None,
+        files=files if files[1:] else (),
         alpha=alpha,
+        as_picture=replace(data, read=lambda key: ~data[key]) if negative else None,
     )
+    return with_colours(stack, series.axes.index("S")) if set("CS") <= set(series.axes) else stack
 
 
 def _axes(series: Any) -> str:
@@ -116,7 +141,20 @@ def _ome_steps(pixels: dict[str, Any]) -> dict[str, float | None]:
     }
 
 
-def _imagej_steps(tiff: Any, page: Any) -> dict[str, float | None]:
+def _steps(tiff: Any, page: Any) -> dict[str, float | None]:
+    if lsm := tiff.lsm_metadata:
+        return {a: in_micrometres(1e6 * lsm[f"VoxelSize{a}"], "µm") for a in "ZYX"}
+    if (stk := tiff.stk_metadata) and stk.get("SpatialCalibration"):
+        sizes = np.ravel(stk.get("ZDistance", 0))[0], stk["YCalibration"], stk["XCalibration"]
+        return {
+            a: in_micrometres(float(n), stk.get("CalibrationUnits"))
+            for a, n in zip("ZYX", sizes, strict=True)
+        }
+    if not tiff.is_imagej and page.resolutionunit == 3:
+        return {
+            a: in_micrometres(1 / n if n else 0, "cm")
+            for a, n in zip("XY", page.resolution, strict=True)
+        }
     imagej = tiff.imagej_metadata or {}
     unit = imagej.get("unit")
     x, y = (1 / n if n else None for n in page.resolution)

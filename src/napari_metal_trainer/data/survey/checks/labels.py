@@ -19,6 +19,7 @@ Repairs = dict[str, list[tuple[int, Box]]]
 """For each kind of repair, the sample and box of every object that needed it."""
 
 FEW_TRAINING, FEW_HELD_OUT = 20, 10
+HOW_MANY = "The starter learns from about 20 nuclei; a new model needs 50 or more."
 _RESIZE = "Resize the original labels with nearest-neighbour interpolation instead."
 _FAULTS = {
     "fractional_labels": "{} holds values that are not whole numbers, as labels do after smooth "
@@ -31,7 +32,23 @@ _FAULTS = {
     "with a whole number for each object.",
     "not_labels": "{} looks like a microscope image, not like labels. Choose the labels, in which "
     "each object is filled with a number of its own.",
+    "unknown_background": "No pixel of {} is 0, and one value fills most of it, but that is not "
+    "the dark part of the image. Say which value is the background (mask_background).",
+    "class_mask": "Most objects in {} share their few values with others, as in a mask of classes, "
+    "in which touching nuclei cannot be told apart. Give each nucleus its own id, or take each "
+    'connected part as one (mask_meaning = "classes").',
+    "ids_per_plane": "The ids in {} change from plane to plane, as when each plane is segmented on "
+    'its own. Join the planes where they overlap (mask_meaning = "planes").',
+    "flooded_plane": "One id fills most of a plane of {}, as when a fill has leaked through a gap "
+    "in an outline. Undo it, or erase that plane.",
     "swapped": "{} looks like an image, and its image looks like labels. Swap the two.",
+}
+_CONVERSIONS = {
+    "colours": "Each colour in {name} was taken as an object.",
+    "background": "The value {value} surrounds the objects in {name} and lies on the dark part of "
+    "the image, so it was taken as the background.",
+    "classes": "Each connected part in {name} was taken as an object. Check for touching nuclei.",
+    "planes": "Outlines in neighbouring planes of {name} were joined where they overlap.",
 }
 _REPAIRS = {
     "shared_id": "{n} share an id with a separate object (first in {name}). Each got its own.",
@@ -50,7 +67,19 @@ def refuse(
     if flatness(raw[..., 0]) < 0.3:
         code = "swapped" if flatness(image[..., 0]) > 0.6 else "not_labels"
     where = place(sample, fault.box.moved(tile.start) if fault.box else tile)
-    notes.add("error", code, _FAULTS[code].format(name), about=name, place=where)
+    fix = {
+        "unknown_background": Fix(
+            label=f"It is {fault.value}", changes={"mask_background": fault.value}
+        ),
+        "class_mask": Fix(label="Split into objects", changes={"mask_meaning": "classes"}),
+        "ids_per_plane": Fix(label="Join the planes", changes={"mask_meaning": "planes"}),
+    }.get(code)
+    notes.add("error", code, _FAULTS[code].format(name), about=name, place=where, fix=fix)
+
+
+def report_conversions(conversions: dict[str, object], name: str, notes: Notes) -> None:
+    for code, value in conversions.items():
+        notes.add("repaired", code, _CONVERSIONS[code].format(name=name, value=value), about=name)
 
 
 def check_pair(
@@ -152,7 +181,7 @@ def report_amount(split: Split | None, whole: int, cut: int, notes: Notes) -> No
         "Make the boxes wider, or give them more planes, so that whole objects fit inside."
     )
     if split is None:
-        advice = larger if cut else f"Label at least {FEW_TRAINING + FEW_HELD_OUT} objects."
+        advice = larger if cut else HOW_MANY
         problem = (
             f"With {count_text(whole, 'whole object')} labelled, there is not enough both to "
             "learn from and to check the result on."
@@ -167,8 +196,8 @@ def report_amount(split: Split | None, whole: int, cut: int, notes: Notes) -> No
         notes.add(
             "warning",
             "few_objects",
-            f"With {count_text(training, 'object')} to learn from and {held_out:,} held out, the "
-            "model may be poor and its score is only a hint. Label more: 50 is a good start.",
+            f"With {count_text(training, 'object')} to learn from and {held_out:,} kept aside to "
+            f"judge it, the model's score is only a hint. {HOW_MANY}",
         )
     if cut > whole:
         notes.add("warning", "objects_cut", larger)

@@ -1,9 +1,10 @@
 """Noise2Void's batches, loss and held-out results."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part
 from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
 from napari_metal_trainer.engine.methods.base import BoxResult, HeldOutBox, Role
 from napari_metal_trainer.engine.methods.n2v.applier import without_padding
+from napari_metal_trainer.engine.methods.n2v.baseline import best_blur_loss
 from napari_metal_trainer.engine.methods.n2v.blind_spots import blind
 from napari_metal_trainer.engine.methods.n2v.config import n2v_config
 from napari_metal_trainer.engine.training.patches import StagedData, Window
@@ -80,10 +82,21 @@ class N2VTeacher:
     def got_worse(self, trained: Sequence[BoxResult], untrained: Iterable[BoxResult]) -> bool:
         return False  # the loss says it all
 
+    def against_baseline(
+        self, batches: Sequence[Batch], evaluate: Callable[[Batch], float]
+    ) -> dict[str, Any]:
+        channels, ratios = self._network.channels, []
+        for c, only in enumerate(np.eye(channels, dtype=np.float32)):
+            alone = (batch if channels == 1 else (*batch[:2], batch[2] * only) for batch in batches)
+            ratios.append(sum(map(evaluate, alone)) / max(best_blur_loss(batches, c), 1e-12))
+        return {"against_blur": ratios}
+
     def write_configuration(self, model: Path, scores: Scores) -> None:
         scaling = self._data.dataset.normalisation
         assert isinstance(scaling, Standardised)
-        (model / CONFIG_FILE).write_text(json.dumps(n2v_config(self._network, self._plan, scaling)))
+        (model / CONFIG_FILE).write_text(
+            json.dumps(n2v_config(self._network.stored, self._plan, scaling))
+        )
 
 
 TEACHER = N2VTeacher

@@ -39,7 +39,8 @@ class _Guess:
 
     @property
     def merit(self) -> float:
-        return self.probability * self.glow**0.25
+        """A whole organoid also looks like one nucleus, so a few count for less than many."""
+        return float(self.probability * self.glow**0.25 * (1 - 0.4 / self.count))
 
 
 def find_size(
@@ -89,7 +90,7 @@ def _brightest(image: Array) -> Array:
 def _look(tiler: Tiler, image: Array, centre: Array, size: Array, width: float) -> _Guess | None:
     network, whole = tiler.model.network, np.array(image.shape[:-1])
     assert isinstance(network, StarDistNetwork)
-    shape = np.minimum(np.ceil(WINDOW[len(size)] * size / width).astype(int), whole)
+    shape = np.minimum(np.ceil(size / width * WINDOW[len(size)]).astype(int), whole)
     window = image[slices(np.clip(centre - shape // 2, 0, whole - shape), shape)]
     seen = NetworkImage(window.__getitem__, tuple(shape.tolist()), network, tuple(width / size))
     found = find_outlines(network, seen, tiler.parts(seen, lambda done: None), Thresholds(prob=0.5))

@@ -1,9 +1,10 @@
 """StarDist's batches and loss."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,8 @@ OBJECT_SHARE = 0.7
 DECOY_SHARE = 0.23
 DECOY_CANDIDATES = 64
 PREVIEW_PROBABILITY = 0.35
+FINE_TUNED_PROBABILITY = 0.65
+"""Real labels are less predictable than simulated ones, so training makes a starter less sure."""
 # stardist's defaults
 RAY_WEIGHT = 0.2
 BACKGROUND_RAY_WEIGHT = 1e-4
@@ -132,7 +135,7 @@ class StarDistTeacher:
         return BoxResult(box, labels, tuple(found.probabilities.tolist()))
 
     def preview(self, result: BoxResult) -> Array:
-        threshold = self._plan.start_threshold or PREVIEW_PROBABILITY
+        threshold = Thresholds().prob if self._plan.start_threshold else PREVIEW_PROBABILITY
         kept = sum(probability > threshold for probability in result.probabilities)
         return np.where(result.values <= kept, result.values, 0)
 
@@ -146,13 +149,19 @@ class StarDistTeacher:
         return then.quality(self._threshold(then, True))[0] > quality + error / 2
 
     def _threshold(self, judge: Judge, untrained: bool) -> float:
-        return judge.threshold(self._plan.start_threshold or Thresholds().prob)
+        sound = self._plan.start_threshold or Thresholds().prob
+        return judge.threshold(sound if untrained else min(sound, FINE_TUNED_PROBABILITY))
 
     def _judge(self, results: Iterable[BoxResult]) -> Judge:
         def truth(box: HeldOutBox) -> Array:
             return crop_labels(self._data.staged_labels(box.block), box.origin, box.shape)
 
         return Judge([(truth(r.box), r.values, r.probabilities) for r in results])
+
+    def against_baseline(
+        self, batches: Sequence[Batch], evaluate: Callable[[Batch], float]
+    ) -> dict[str, Any]:
+        return {}
 
     def write_configuration(self, model: Path, scores: Scores) -> None:
         training = {

@@ -1,0 +1,103 @@
+"""The table of a segmentation's nuclei."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from math import pi
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_metal_trainer.apply.measuring.sums import Sums, sum_objects
+from napari_metal_trainer.core.arrays.volumes import Slices
+from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.files import writing
+from napari_metal_trainer.data.io.samples import Sample
+
+Table = Any
+"""A pandas DataFrame with one row for each nucleus."""
+PLACE_COLUMNS = ("scene", "time", "plane")
+_HEADER = re.compile(rb"(file,)?((scene|time|plane),)*(label,((time|plane),)*centroid_|nuclei,)")
+
+
+def measure_sample(
+    sample: Sample, read_labels: Callable[[Slices], Array], pulse: Callable[[], None] = lambda: None
+) -> Table:
+    """Every channel of the image is measured, whichever of them the sample has chosen."""
+    every = replace(sample, channels=tuple(range(sample.source_channels)))
+    sums = sum_objects(read_labels, every.read, sample.shape, len(every.channels), pulse)
+    where = {name: getattr(sample.info, name) for name in PLACE_COLUMNS}
+    columns = {name: np.full(len(sums.ids), n) for name, n in where.items() if n is not None}
+    columns |= {"label": sums.ids, **_position_and_size(sums, sample)}
+    means = sums.totals / sums.voxels[:, None]
+    for c in sample.channels:
+        columns["mean_intensity" + (f"_{c}" if sample.channels[1:] else "")] = means[:, c]
+    columns |= _shape(sums, sample.voxel_size_um) | {
+        "touches_border": sums.touches_border.astype(int)
+    }
+    for c, name in enumerate(_channel_titles(every)):
+        columns |= {f"mean_{name}": means[:, c], f"sum_{name}": sums.totals[:, c]}
+        columns[f"max_{name}"] = sums.maxima[:, c]
+    return pd.DataFrame(columns)
+
+
+def _position_and_size(sums: Sums, sample: Sample) -> dict[str, Array]:
+    axes = "zyx"[-sample.ndim :]
+    size, unit = ("volume", "voxels") if sample.ndim == 3 else ("area", "pixels")
+    columns = {f"centroid_{a}": c for a, c in zip(axes, sums.centroids.T, strict=True)}
+    columns[f"{size}_{unit}"] = sums.voxels
+    if steps := sample.voxel_size_um:
+        columns |= {
+            f"centroid_{a}_um": c for a, c in zip(axes, (sums.centroids * steps).T, strict=True)
+        }
+        columns[f"{size}_um{sample.ndim}"] = sums.voxels * np.prod(steps)
+    return columns
+
+
+def _shape(sums: Sums, voxel_size: tuple[float, ...] | None) -> dict[str, Array]:
+    """Of the ellipsoid with the same second moments, voxels taken as solid boxes."""
+    ndim = sums.centroids.shape[1]
+    steps = np.array(voxel_size or (1.0,) * ndim)
+    unit = "um" if voxel_size else "voxels" if ndim == 3 else "pixels"
+    spreads = np.linalg.eigvalsh((sums.covariances + np.eye(ndim) / 12) * np.outer(steps, steps))
+    lengths = 2 * np.sqrt((ndim + 2) * spreads)
+    return {
+        f"diameter_{unit}": (sums.voxels * steps.prod() * 2 * ndim / pi) ** (1 / ndim),
+        f"longest_axis_{unit}": lengths[:, -1],
+        f"shortest_axis_{unit}": lengths[:, 0],
+        "elongation": lengths[:, -1] / lengths[:, 0],
+    }
+
+
+def _channel_titles(sample: Sample) -> list[str]:
+    names = [" ".join(name.split()) for name in sample.channel_names]
+    if len(set(names)) == len(sample.channels) and not any(
+        n.startswith("intensity") for n in names
+    ):
+        return names
+    return [f"channel_{c}" + (f"_{names[c]}" if names else "") for c in sample.channels]
+
+
+def joined(tables: Iterable[Table]) -> Table:
+    table = pd.concat(list(tables), ignore_index=True)
+    first = [name for name in ("file", *PLACE_COLUMNS) if name in table]
+    whole = dict.fromkeys(set(first) & set(PLACE_COLUMNS), "Int64")
+    return table[[*first, *(name for name in table if name not in first)]].astype(whole)
+
+
+def write_table(path: Path, table: Table) -> None:
+    if "file" in table:  # a spreadsheet would run a name such as =1+1
+        table = table.assign(
+            file=table["file"].astype(str).str.replace(r"^(?=[-=+@\t\r])", "'", regex=True)
+        )
+    with writing(path) as file:
+        table.to_csv(
+            file, index=False, float_format="%.10g", lineterminator="\r\n", errors="replace"
+        )
+
+
+def is_our_table(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_HEADER.match(file.readline(10_000)))
