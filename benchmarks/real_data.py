@@ -10,6 +10,8 @@ from napari_metal_trainer.core.arrays.matching import Overlaps, Tally
 from napari_metal_trainer.core.base import Array
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+VOXELS_UM = {"embryos": (1.75, 0.8, 0.8), "organoids": (5.0, 0.598, 0.598)}
+"""From the data's descriptions; the files do not say."""
 
 
 def folders(name: str, part: str) -> tuple[Path, Path]:

@@ -33,12 +33,12 @@ ROWS = {
 
 def time_layouts(row: str, seconds: float) -> dict[str, float]:
     import tensorflow as tf
-
-    from napari_metal_trainer.core.plan import Attempt
-    from napari_metal_trainer.engine.backends.tensorflow import devices
     from napari_metal_trainer.engine.backends.tensorflow.keras_models import build_model
     from napari_metal_trainer.engine.backends.tensorflow.layouts.graph import Forward
     from napari_metal_trainer.engine.backends.tensorflow.optimiser import Optimiser
+
+    from napari_metal_trainer.core.plan import Attempt
+    from napari_metal_trainer.engine.backends.tensorflow import devices
 
     class Stock(Forward):
         def __call__(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:

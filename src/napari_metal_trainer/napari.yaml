@@ -13,6 +13,15 @@ contributions:
     - id: napari-metal-trainer.noisy_stack
       title: Open a simulated noisy stack
       python_name: napari_metal_trainer.widget.viewer.samples:noisy_stack
+    - id: napari-metal-trainer.reader
+      title: Open an image with its axes and voxel size
+      python_name: napari_metal_trainer.widget.viewer.reader:reader_for
+  readers:
+    - command: napari-metal-trainer.reader
+      accepts_directories: true
+      filename_patterns:
+        ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.stk", "*.nd2", "*.lif", "*.czi",
+         "*.ims", "*.h5", "*.hdf5", "*.zarr"]
   widgets:
     - command: napari-metal-trainer.dock
       display_name: Segment or denoise

@@ -122,7 +122,7 @@ def _pairs(
 
 def _read(sample: Sample, overlay: Overlay, box: Slices) -> Array:
     """Zeros where the labels do not reach."""
-    wanted = Box.of((side.start for side in box), (side.stop for side in box))
+    wanted = Box.of_slices(box)
     if not (covered := wanted & overlay.extent(sample)).size:
         return np.zeros(wanted.shape, np.uint8)
     raw = overlay.read(sample, covered)

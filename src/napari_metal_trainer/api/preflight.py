@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from napari_metal_trainer.core.arrays.resampling import zoom_for
@@ -20,7 +21,6 @@ from napari_metal_trainer.planning.planner import make_plan
 from napari_metal_trainer.planning.recipe import Start
 from napari_metal_trainer.results.models.folder import Model, is_starter, open_model
 from napari_metal_trainer.supervisor.machine.hardware import expected_probe, measure_hardware
-from pathlib import Path
 
 
 @dataclass(frozen=True)

@@ -141,12 +141,12 @@ class Predictor:
             if waiting:  # or the engine would go on with work that nobody wants
                 self.close()
 
-    def maps(self, scene: Scene, sample: Sample, box: Slices, report: Report) -> Array:
-        """The network's outputs for a box of a sample, as `TaskFiles.maps` describes them."""
+    def maps(self, scene: Scene, sample: Sample, box: Slices, report: Report) -> Path:
+        """A file with the network's outputs for a box of a sample: see `TaskFiles.maps`."""
         self._warn(scene.warnings)
         submitted = self._submit(sample, self.zoom_for(scene), box, keep_maps=True)
         self._wait(submitted, report)
-        return np.asarray(np.load(submitted.files.maps))
+        return submitted.files.maps
 
     def zoom_for(self, scene: Scene) -> Zoom | None:
         width, card = self.model.nucleus_width, self.model.card

@@ -19,6 +19,10 @@ class Box:
         return cls(tuple(map(int, start)), tuple(map(int, stop)))
 
     @classmethod
+    def of_slices(cls, sides: Iterable[slice]) -> "Box":
+        return cls.of(*zip(*((side.start, side.stop) for side in sides), strict=True))
+
+    @classmethod
     def whole(cls, shape: Shape) -> "Box":
         return cls.of([0] * len(shape), shape)
 

@@ -1,4 +1,4 @@
-"""The dock: Train, Review and Apply."""
+"""The dock: Label, Train, Review and Apply."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +16,7 @@ from napari_metal_trainer.widget.ui.tasks import Task
 
 SIZE = QSize(380, 700)
 TABS = {
+    "Label": "Find nuclei, correct them with clicks, and teach the model.",
     "Train": "Teach a model to segment nuclei or to remove noise.",
     "Review": "See how good a model is, and where it goes wrong.",
     "Apply": "Use a model on layers or on a folder of images.",
@@ -47,6 +48,7 @@ class TrainerDock(QWidget):
         self.tabs.currentChanged.connect(self._build_current)
         self.state.retrain_requested.connect(self._show_train)
         self.state.resume_requested.connect(self._show_train)
+        self.state.label_requested.connect(self._show_label)
         self.state.review_requested.connect(partial(self._show_run_in, "Review"))
         self.state.apply_requested.connect(partial(self._show_run_in, "Apply"))
         self._build_current()
@@ -57,7 +59,7 @@ class TrainerDock(QWidget):
         return self.state.current_run
 
     def tab(self, name: str) -> Any:
-        """The Train, Review or Apply tab."""
+        """The Label, Train, Review or Apply tab."""
         if name not in self._built:
             module = import_module(f"{__package__}.{name.lower()}.tab")
             make: Callable[[DockState], QWidget] = getattr(module, f"{name}Tab")
@@ -83,6 +85,9 @@ class TrainerDock(QWidget):
 
     def _build_current(self) -> None:
         self.tab(list(TABS)[self.tabs.currentIndex()])
+
+    def _show_label(self, what: Any) -> None:
+        self.show_tab("Label").take_up(what)
 
     def _show_train(self) -> None:
         self.show_tab("Train")

@@ -8,7 +8,6 @@ from typing import Any
 import napari
 from qtpy.QtCore import Qt
 
-from napari_metal_trainer.api.machine import engine_ready
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.data.io.sources import is_layer
 from napari_metal_trainer.widget.dock import SIZE, TrainerDock
@@ -46,14 +45,11 @@ def run_demo(minutes: float, out: Path | None) -> None:
 
 
 def start_demo(dock: TrainerDock, minutes: float, out: Path | None) -> None:
-    """Train on the sample; without an engine, the dock offers to set one up first."""
-    image, labels = dock.viewer.open_sample(PLUGIN, "nuclei")
-    _choose(dock, image, labels)
-    tab = dock.tab("Train")
-    tab.form.draft.change(minutes=minutes)
-    tab.next_out = out
-    if engine_ready():
-        tab.train()
+    """Find the sample's nuclei; without an engine, the dock offers to set one up first."""
+    tab = dock.show_tab("Label")
+    tab.find_at_once = True
+    tab.bench.training_changes = {"minutes": minutes, "out": out}
+    tab.open_sample()
 
 
 def _choose(dock: TrainerDock, images: Any, labels: Any) -> None:

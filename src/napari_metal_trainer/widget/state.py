@@ -20,6 +20,8 @@ class DockState(QObject):
     """Show the Apply tab with this run chosen."""
     review_requested = Signal(object)
     """Show the Review tab, with this run as `current_run`."""
+    label_requested = Signal(object)
+    """Show the Label tab with this image layer, or with the labelling behind this run."""
     closed = Signal()
     """The dock was closed; its tasks have been stopped."""
 

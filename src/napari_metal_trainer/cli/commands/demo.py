@@ -1,4 +1,4 @@
-"""Train on simulated nuclei: in napari, or in the terminal where there is no display."""
+"""Label simulated nuclei in napari; where there is no display, train on them instead."""
 
 import argparse
 from pathlib import Path

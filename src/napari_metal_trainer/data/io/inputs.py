@@ -121,7 +121,7 @@ def _described(stack: Stack, source: Source, position: int) -> Stack:
         name=source.name + scene if source.name else stack.name,
         source=position,
         spacing_um=source.spacing_um or stack.spacing_um,
-        voxel_size_um=source.voxel_size_um,
+        voxel_size_um=source.voxel_size_um or stack.voxel_size_um,
         more_channels=source.more_channels or stack.more_channels,
         offset=source.offset,
         to_world=source.to_world,

@@ -2,15 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_metal_trainer.core.base import Array
+from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.data.io.axes import UNKNOWN, axes_from_names
+from napari_metal_trainer.data.io.axes import UNKNOWN, axes_from_names, settled
+from napari_metal_trainer.data.io.folders import is_image_file
+from napari_metal_trainer.data.io.formats.readers import open_file
 from napari_metal_trainer.data.io.sources import Source
-from napari_metal_trainer.data.io.stacks import in_micrometres
+from napari_metal_trainer.data.io.stacks import Stack, in_micrometres
+
+FILE_KEY, VOXEL_KEY = "metal_trainer_file", "voxel_size_um"
+"""In a layer's metadata: where our reader took it from, and a size that the user has typed."""
 
 
 def source_from_layer(layer: Any) -> Source:
@@ -23,14 +30,39 @@ def source_from_layer(layer: Any) -> Source:
     spacing = tuple(map(in_micrometres, np.abs(layer.scale).tolist(), layer.units))
     if rgb:
         axes, spacing = axes.replace("C", UNKNOWN) + "C", (*spacing, None)
+    elif set(axes) == {UNKNOWN} and (stack := _in_its_file(layer, tuple(data.shape))):
+        axes = "".join(UNKNOWN if a in stack.guessed else a for a in stack.short_axes)
+        spacing = spacing if any(spacing) else tuple(map(stack.step_um, stack.short_axes))
     return Source(
         getattr(data, "__wrapped__", data),  # napari hands plugins a proxy
         axes if set(axes[: layer.ndim]) != {UNKNOWN} else None,
         str(layer.name),
+        layer.metadata.get(VOXEL_KEY),
         rgb=rgb,
         spacing_um=spacing if any(spacing) else None,
         to_world=world_matrix(layer),
     )
+
+
+def file_of(layer: Any) -> Path | None:
+    """That another reader has opened it from."""
+    path = layer.source.path
+    return Path(path).absolute() if path and Path(path).exists() else None
+
+
+def _in_its_file(layer: Any, shape: Shape) -> Stack | None:
+    """napari's own reader drops the axes and the calibration."""
+    path = file_of(layer)
+    stack = _first_scene(path, path.stat().st_mtime_ns) if path and is_image_file(path) else None
+    return stack if stack and tuple(map(stack.size, stack.short_axes)) == shape else None
+
+
+@lru_cache(maxsize=16)
+def _first_scene(path: Path, changed: int) -> Stack | None:
+    try:
+        return replace(stack := settled(open_file(path)[0]), data=np.broadcast_to(0, stack.shape))
+    except InputError:
+        return None
 
 
 def source_from_channels(layers: Sequence[Any]) -> Source:

@@ -26,6 +26,7 @@ from napari_metal_trainer.data.io.stacks import Stack
 
 __all__ = [
     "layer_axes",
+    "placed_like",
     "regions_from_shapes",
     "result_layer",
     "source_from_channels",
@@ -131,6 +132,11 @@ def result_layer(
         target, added = own + "C" if rgb else own, 0
     keywords = _placement(layer, _index(stack, info, origin)[: layer.ndim], added)
     return _arranged(data, spatial + "C", target), keywords | ({"rgb": rgb} if is_image else {})
+
+
+def placed_like(layer: Any) -> dict[str, Any]:
+    """Keyword arguments for a layer of the same shape that lies exactly over this one."""
+    return _placement(layer, [0.0] * layer.ndim, 0)
 
 
 def _arranged(data: Array, axes: str, target: str) -> Array:

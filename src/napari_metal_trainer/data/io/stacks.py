@@ -64,6 +64,10 @@ class Stack:
         return self.channel_names if own and len(self.channel_names) == self.channels else ()
 
     @property
+    def channel_titles(self) -> tuple[str, ...]:
+        return self.names or tuple(f"Channel {c}" for c in range(self.channels))
+
+    @property
     def shape(self) -> Shape:
         return tuple(int(n) for n in self.data.shape)
 

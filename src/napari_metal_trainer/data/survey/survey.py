@@ -82,12 +82,7 @@ class Survey:
     @property
     def channel_names(self) -> tuple[str, ...]:
         """One for each channel of the first image, chosen or not."""
-        if not self.opened:
-            return ()
-        stack = self.opened[0].stack
-        if len(stack.channel_names) == stack.channels:
-            return stack.channel_names
-        return tuple(f"Channel {c}" for c in range(stack.channels))
+        return self.opened[0].stack.channel_titles if self.opened else ()
 
 
 def reading_key(settings: Settings) -> Hashable:

@@ -6,6 +6,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
+from napari_metal_trainer.api.label import LABELLING_FILE
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.widget.review.denoising import DenoisingPanel
@@ -68,6 +69,11 @@ class ReviewTab(QWidget):
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)
         self._refresh()
+
+    def hideEvent(self, event: Any) -> None:
+        """Its layers would crowd the next tab's."""
+        if not event.spontaneous():
+            self.stage.clear()
 
     def _connect(self) -> None:
         slider = self.segmentation.slider
@@ -164,7 +170,9 @@ class ReviewTab(QWidget):
     def _retrain(self) -> None:
         if self.opened is not None and not self._is_training():
             self.stage.clear()
-            self._state.retrain_requested.emit(self.opened.run)
+            clicked = (self.opened.run.path / LABELLING_FILE).exists()
+            request = self._state.label_requested if clicked else self._state.retrain_requested
+            request.emit(self.opened.run)
 
     def _apply(self) -> None:
         assert self.opened is not None

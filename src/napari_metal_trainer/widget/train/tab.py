@@ -54,6 +54,7 @@ class TrainTab(QWidget):
         self.task.busy_changed.connect(self._state.set_training)
         self._state.resume_requested.connect(self.resume)
         self.form.train_requested.connect(self.train)
+        self.form.label_requested.connect(self._label)
         self.form.footer.last_run.clicked.connect(self._show_run)
         outcome = self.page.outcome
         outcome.back.clicked.connect(self._show_form)
@@ -154,6 +155,9 @@ class TrainTab(QWidget):
     def _resume_last(self, how: dict[str, Any]) -> None:
         assert self._run is not None
         self.resume(self._run, **how)
+
+    def _label(self) -> None:
+        self._state.label_requested.emit(self.form.data.boxes.image)
 
     def _review(self) -> None:
         self._state.review_requested.emit(self._run)

@@ -73,7 +73,7 @@ class EngineCard(Card):
 
     def __init__(self) -> None:
         super().__init__()
-        self.missing = False
+        self.missing = self.is_ready = False
         self._looking = Task(self, "Looking for the training engine")
         self._looking.succeeded.connect(self._set_ready)
         self._looking.failed.connect(self._fail)
@@ -105,7 +105,7 @@ class EngineCard(Card):
         self.set_up.setVisible(not busy)
 
     def _set_ready(self, ready: bool) -> None:
-        self.missing = not ready
+        self.missing, self.is_ready = not ready, ready
         self.setVisible(self.missing)
         self.changed.emit()
 

@@ -12,14 +12,15 @@ from qtpy.QtWidgets import QLabel
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.settings import Region
 from napari_metal_trainer.core.words import count_text
-from napari_metal_trainer.data.io.layers import regions_from_shapes
+from napari_metal_trainer.data.io.layer_sources import world_matrix
+from napari_metal_trainer.data.io.layers import layer_axes, regions_from_shapes
 from napari_metal_trainer.widget.ui.controls import button, row, tip
 from napari_metal_trainer.widget.ui.draft import Draft
 from napari_metal_trainer.widget.ui.forms import Selector
-from napari_metal_trainer.widget.viewer.blank_layers import BOX_COLOUR, add_boxes_layer, axis_sizes
 from napari_metal_trainer.widget.viewer.picker import Picker
 from napari_metal_trainer.widget.viewer.selection import is_open, offered
 
+BOX_COLOUR = "#ffd23f"
 FIRST, LAST = "first_plane", "last_plane"
 """Features of each box, numbered as on napari's slider; both planes are inside."""
 _PLANES_TIP = (
@@ -152,3 +153,26 @@ def _planes(shapes: Any) -> list[tuple[int, int] | None]:
         return [None] * shapes.nshapes
     ranges = shapes.features[[FIRST, LAST]].to_numpy(float)
     return [None if np.isnan(a + b) else (int(a), int(b) + 1) for a, b in ranges]
+
+
+def axis_sizes(image: Any, axes: str | None) -> list[tuple[str, int]]:
+    return list(zip(layer_axes(image, axes), image.data.shape, strict=False))
+
+
+def add_boxes_layer(viewer: Any, image: Any, axes: str | None, name: str, **extras: Any) -> Any:
+    """Flat where that is possible, so that a box shows on every plane."""
+    sizes = axis_sizes(image, axes)
+    flat = {a for a, _ in sizes[-2:]} == set("YX") and not any(a == "T" and n > 1 for a, n in sizes)
+    ndim = 2 if flat else image.ndim
+    return viewer.add_shapes(
+        ndim=ndim,
+        name=name,
+        affine=world_matrix(image)[-ndim - 1 :, -ndim - 1 :],
+        units=image.units[-ndim:],
+        axis_labels=image.axis_labels[-ndim:],
+        edge_color=BOX_COLOUR,
+        face_color="transparent",
+        edge_width=max(0.7, max(n for _, n in sizes[-2:]) / 300),
+        opacity=1,
+        **extras,
+    )

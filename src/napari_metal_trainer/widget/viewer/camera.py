@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from qtpy.QtWidgets import QAbstractButton, QWidget
 
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.findings import Place
@@ -91,7 +92,7 @@ class OwnLayers:
         self._viewer = viewer
         self.layers: list[Any] = []
 
-    def add(self, kind: str, data: Array, **keywords: Any) -> Any:
+    def add(self, kind: str, data: Any, **keywords: Any) -> Any:
         layer = getattr(self._viewer, f"add_{kind}")(data, metadata={OURS: True}, **keywords)
         self.layers.append(layer)
         return layer
@@ -115,3 +116,12 @@ class OwnLayers:
                 with suppress(ValueError):
                     self._viewer.layers.remove(layer)
         self.layers = []
+
+
+def focus_canvas(within: Any) -> None:
+    """So that napari's keys work after a button in the dock. A field that is typed in keeps it."""
+    window = within.window()
+    if isinstance(window.focusWidget(), QAbstractButton):
+        canvases = [w for w in window.findChildren(QWidget) if w.inherits("QOpenGLWidget")]
+        for canvas in canvases[:1]:
+            canvas.setFocus()

@@ -1,5 +1,6 @@
 """The data that the user has chosen: layers, or folders."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -7,7 +8,11 @@ from typing import Any
 
 from napari.layers import Labels
 
-from napari_metal_trainer.data.io.layer_sources import source_from_channels, source_from_layer
+from napari_metal_trainer.data.io.layer_sources import (
+    VOXEL_KEY,
+    source_from_channels,
+    source_from_layer,
+)
 
 OURS = "metal_trainer_preview"
 """A key in the metadata of layers that the dock shows but must never offer to learn from."""
@@ -105,3 +110,11 @@ def _fits(labels: Any, image: Any) -> bool:
     """Whether the sizes are the same, channels aside."""
     sizes = iter(image.data.shape)
     return all(n in sizes for n in labels.data.shape if n > 1)
+
+
+def remember_voxel_size(layers: Iterable[Any], size: Any) -> None:
+    """On the layers themselves, so that it holds in every tab."""
+    for layer in layers:
+        layer.metadata.pop(VOXEL_KEY, None)
+        if size:
+            layer.metadata[VOXEL_KEY] = tuple(map(float, size))

@@ -1,17 +1,14 @@
 """The form's rows about the data: image, labels and finished boxes."""
 
-from contextlib import suppress
 from typing import Any
 
 from qtpy.QtCore import QObject
 
-from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.widget.train.form.checker import Checker
-from napari_metal_trainer.widget.ui.controls import Message, button, row
+from napari_metal_trainer.widget.ui.controls import Message
 from napari_metal_trainer.widget.ui.draft import Draft
 from napari_metal_trainer.widget.ui.forms import Rows, link, reveal
 from napari_metal_trainer.widget.viewer.axes_dialog import ReadingDialog
-from napari_metal_trainer.widget.viewer.blank_layers import add_labels_layer
 from napari_metal_trainer.widget.viewer.boxes import Boxes
 from napari_metal_trainer.widget.viewer.picker import Picker
 
@@ -27,12 +24,9 @@ class DataRows(QObject):
             "Edit", "Set the axes, the channels and the voxel size.", self.edit_reading
         )
         self.edit.setStyleSheet("text-align: center")
-        self.new_labels = button("New", "Add an empty Labels layer to paint in.", self.add_labels)
         rows.add("Image", picker.images.native, picker.image_folder)
         rows.add("", self.image_summary, self.edit)
-        self._labels_row = rows.add(
-            "Labels", picker.labels.native, row(self.new_labels, picker.labels_folder)
-        )
+        self._labels_row = rows.add("Labels", picker.labels.native, picker.labels_folder)
         rows.add("", self.label_summary)
         self._boxes_row = rows.add("Labelled", self.boxes.selector.native, self.boxes.add)
         rows.add("", self.boxes.planes)
@@ -46,8 +40,6 @@ class DataRows(QObject):
         self.edit.setVisible(bool(selection.images))
         self.edit.setEnabled(survey is not None or not self._checker.busy)
         reveal(self._labels_row, segmenting)
-        self.new_labels.setVisible(not selection.image_path)
-        self.new_labels.setEnabled(bool(selection.pairs))
         self.picker.labels_folder.setVisible(bool(selection.image_path))
         labels = survey.label_summary if survey else blank if selection.has_labels else ""
         self.label_summary.say(labels if segmenting else "")
@@ -61,14 +53,6 @@ class DataRows(QObject):
 
     def edit_reading(self) -> None:
         survey = self._checker.result.survey if self._checker.result else None
-        is_folder = self.picker.selection.image_path is not None
-        ReadingDialog(self._rows, self._draft, survey, is_folder).open()
-
-    def add_labels(self) -> None:
-        """For the first image that has none, or else in place of the present ones."""
-        lacking = (pair.images[0] for pair in self.picker.selection.pairs if pair.labels is None)
-        image = next(lacking, self.boxes.image)
-        with suppress(InputError):  # the form already says what is wrong with the image
-            self.picker.set_labels(
-                image, add_labels_layer(self._viewer, image, self._draft.get("axes"))
-            )
+        layers = [layer for pair in self.picker.selection.pairs for layer in pair.images]
+        sample = survey.opened[0] if survey and survey.opened else None
+        ReadingDialog(self._rows, self._draft, sample, layers).open()

@@ -36,8 +36,8 @@ class Footer(QWidget):
         self._sampling.busy_changed.connect(self.sample.setDisabled)
         self.new_labels = button(
             "Start labelling",
-            "Add an empty Labels layer, ready to paint in.",
-            form.data.add_labels,
+            "Go to the Label tab, where a model outlines the nuclei and you correct it.",
+            form.label_requested.emit,
             primary=True,
         )
         self.train = button("Train", _TRAIN_TIP, form.train_requested.emit, primary=True)

@@ -16,9 +16,8 @@ _OPEN = "Open an image (drag it into napari) or choose a folder of images."
 _WITH_LABELS = "You will label some nuclei, and the model learns to find the rest."
 _WITHOUT_LABELS = "The noisy images are all it takes: no clean ones are needed."
 _PAINT = (
-    "Paint each nucleus in a colour of its own (press M for a new one), in every plane that it "
-    "reaches. Label at least 30; 50 is a good start. To label only part of the image, press "
-    "Add box and label every nucleus inside it."
+    "Give each nucleus a number of its own, in every plane that it reaches; the Label tab does "
+    "that with clicks. If only a part of the image is labelled, press Add box and drag around it."
 )
 
 

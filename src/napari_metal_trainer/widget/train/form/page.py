@@ -31,6 +31,7 @@ class TrainForm(QWidget):
     """Every change leads to `_check` or `_draw`, which work everything out afresh."""
 
     train_requested = Signal()
+    label_requested = Signal()
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()

@@ -1,0 +1,91 @@
+"""A file's scene as layers for the viewer: lazy, calibrated, and one for each channel."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from napari_metal_trainer.core.settings import ReadOptions
+from napari_metal_trainer.data.io.axes import settled
+from napari_metal_trainer.data.io.indexing import Indexable
+from napari_metal_trainer.data.io.inputs import open_source
+from napari_metal_trainer.data.io.layer_sources import FILE_KEY
+from napari_metal_trainer.data.io.samples import samples_of
+from napari_metal_trainer.data.io.sources import Source
+from napari_metal_trainer.data.io.stacks import Stack
+
+LayerData = tuple[Any, dict[str, Any], str]
+COLOURS = ("blue", "green", "magenta", "yellow", "cyan", "red")
+CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class FileOrigin:
+    """In a layer's metadata."""
+
+    path: Path
+    scene: int | None
+    scenes: int
+    axes: str
+    channel: int | None
+    """None if the layer holds them all."""
+
+
+def file_layers(path: Path, scene: int = 0, axes: str | None = None) -> list[LayerData]:
+    stacks = open_source(Source(path), 0)
+    stack = settled(stacks[scene], axes)
+    # A channel axis that is only a guess stays a slider, so that the guess can be put right.
+    split = stack.channels > 1 and ("C" not in stack.guessed or bool(stack.more_channels))
+    channels = range(stack.channels) if split else [None]
+    return [
+        _layer(stack, FileOrigin(path, stack.scene, len(stacks), stack.axes, c)) for c in channels
+    ]
+
+
+def _layer(stack: Stack, origin: FileOrigin) -> LayerData:
+    part, own = divmod(origin.channel or 0, stack.channels_per_array)
+    array = (stack.data, *stack.more_channels)[part]
+    dtype = np.dtype(array.dtype).newbyteorder("=")
+    chunks = [CHUNK if axis in "YX" else 1 for axis in stack.axes]
+    lazy = Indexable(stack.shape, dtype, lambda key: np.asarray(array[key], dtype))
+    data = da.from_array(lazy, tuple(chunks), name=False, lock=True, meta=np.empty(0, dtype))
+    dropped = [
+        (axis == "C" and origin.channel is not None) or (n == 1 and axis not in "YX")
+        for axis, n in zip(stack.axes, stack.shape, strict=True)
+    ]
+    kept = [axis for axis, gone in zip(stack.axes, dropped, strict=True) if not gone]
+    index = (
+        (own if axis == "C" else 0) if gone else slice(None)
+        for axis, gone in zip(stack.axes, dropped, strict=True)
+    )
+    steps = [stack.step_um(axis) if axis in "ZYX" else None for axis in kept]
+    keywords = {
+        "name": stack.name,
+        "scale": [
+            step or (steps[-1] if a == "Z" else None) or 1.0
+            for a, step in zip(kept, steps, strict=True)
+        ],
+        "units": ["um" if step else "pixel" for step in steps],
+        "metadata": {FILE_KEY: origin},
+        "rgb": False,
+        "contrast_limits": _limits(stack, origin.channel or 0),
+    }
+    if not stack.guessed and len(set(kept)) == len(kept):
+        keywords["axis_labels"] = [axis.lower() for axis in kept]
+    if (c := origin.channel) is not None:
+        title = stack.names[c] if stack.names else f"channel {c}"
+        look = {"colormap": COLOURS[c % len(COLOURS)], "blending": "additive"}
+        keywords |= {"name": f"{stack.name}: {title}", **look}
+    return data[tuple(index)], keywords, "image"
+
+
+def _limits(stack: Stack, channel: int) -> tuple[float, float]:
+    """From a middle plane, or napari would read much of the file."""
+    sample = samples_of([stack], ReadOptions(channels=[channel]), as_planes=False)[0]
+    planes = [slice(n // 2, n // 2 + 1) for n in sample.shape[:-2]]
+    window = [slice(max(0, n // 2 - 1024), n // 2 + 1024) for n in sample.shape[-2:]]
+    values = np.nan_to_num(sample.read((*planes, *window)).astype(np.float32))
+    low, high = np.percentile(values, (0.1, 99.95)).tolist()
+    return low, high if high > low else low + 1

@@ -1,0 +1,166 @@
+"""A model's proposals for an image, tile by tile, and its outline for a click.
+
+The network's outputs for the last few tiles stay on the disk, so a click needs no engine.
+"""
+
+import threading
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from napari_metal_trainer.apply.inputs import Scene
+from napari_metal_trainer.apply.nucleus_size import spread
+from napari_metal_trainer.apply.predictor import Predictor
+from napari_metal_trainer.apply.scratch import scratch_folder
+from napari_metal_trainer.core.base import Array, Shape
+from napari_metal_trainer.core.errors import CancelledError, InputError
+from napari_metal_trainer.core.events import Event, Listener, Progress, ignore
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
+from napari_metal_trainer.core.model.networks import StarDistNetwork
+from napari_metal_trainer.core.outlines.outlines import Outlines, survivors
+from napari_metal_trainer.core.outlines.rays import rays_of
+from napari_metal_trainer.data.geometry import Box
+from napari_metal_trainer.labelling.nucleus import Nucleus, nuclei_in
+from napari_metal_trainer.labelling.sheet import Sheet
+from napari_metal_trainer.results.models.folder import Model
+from napari_metal_trainer.supervisor.home import home
+
+LEAST_PROBABILITY = 0.35
+LARGEST_TILE = {2: (1024, 1024), 3: (112, 224, 224)}
+"""In the network's voxels."""
+TILES_KEPT = 8
+USUAL_WIDTH = 16.0
+
+Tile = tuple[int, Box]
+"""A time point, and a part of its image."""
+
+
+@dataclass(frozen=True)
+class _Maps:
+    box: Box
+    file: Path
+
+
+class Proposer:
+    """`look` is slow and for one worker thread. The rest is quick, and for any."""
+
+    def __init__(self, model: Model, scene: Scene, options: ApplyOptions) -> None:
+        if not isinstance(model.network, StarDistNetwork):
+            raise InputError(f"A {model.method.title} model finds no nuclei.")
+        self.model, self._network, self._scene = model, model.network, scene
+        self._whole = Box.whole(scene.samples[0].shape)
+        self._zoom = np.ones(self._network.ndim)
+        self._maps: dict[Tile, _Maps] = {}
+        self._on_event: Listener = ignore
+        self._closing, self._stop, self._busy = ExitStack(), threading.Event(), threading.Lock()
+        folder = self._closing.enter_context(scratch_folder(home()))
+        self._predictor = Predictor(model, options, folder, self._hear, self._stop)
+        self._closing.enter_context(closing(self._predictor))
+
+    @property
+    def nucleus_size(self) -> Array:
+        """In voxels."""
+        card = self.model.card
+        learnt = card and card.profile and card.profile.median_extent
+        return np.asarray((self.model.nucleus_width or learnt or USUAL_WIDTH) / self._zoom)
+
+    def tiles(self, time: int, around: Shape) -> list[Tile]:
+        """The tile at a voxel, then those beside it."""
+        shape = np.array(self._whole.shape)
+        counts = np.ceil(shape * self._zoom / LARGEST_TILE[len(shape)])
+        size = np.ceil(shape / counts)
+        corners = (around // size + step for step in product((0, -1, 1), repeat=len(shape)))
+        boxes = (Box.of(c * size, (c + 1) * size) & self._whole for c in corners)
+        return [(time, box) for box in boxes if box.size]
+
+    def knows(self, time: int, voxel: Shape) -> bool:
+        return self.tiles(time, voxel)[0] in self._maps
+
+    def look(
+        self, time: int, around: Shape, on_event: Listener, stop: threading.Event
+    ) -> tuple[Tile, list[Nucleus]]:
+        """The proposals of the tile at a voxel."""
+
+        def report(done: float) -> None:
+            if stop.is_set():
+                raise CancelledError("Cancelled.")
+            on_event(Progress(done=round(100 * done), total=100, message="Finding nuclei…"))
+
+        with self._busy:
+            self._on_event, scene = on_event, self._scene
+            self._predictor.settle(lambda: spread(scene.samples))
+            self._zoom = np.array(self._predictor.zoom_for(scene) or self._zoom)
+            tile = self.tiles(time, around)[0]
+            margin = np.ceil(1.2 * self.nucleus_size)
+            box = Box.of(tile[1].start - margin, tile[1].stop + margin) & self._whole
+            maps = _Maps(box, self._predictor.maps(scene, scene.samples[time], box.slices, report))
+            self._maps[tile] = maps
+            for old in list(self._maps)[:-TILES_KEPT]:
+                self._maps.pop(old).file.unlink()
+            return tile, self._proposals(maps, tile[1])
+
+    def outline_at(self, time: int, voxel: Shape, sheet: Sheet) -> Nucleus:
+        """From the likeliest centre near the click that no other nucleus has. It must `know` it."""
+        maps = self._maps[self.tiles(time, voxel)[0]]
+        values, radius = np.load(maps.file, "r"), self.nucleus_size / 2
+        reach = radius * self._zoom / self._network.grid
+        middle = (np.subtract(voxel, maps.box.start) + 0.5) * self._zoom / self._network.grid
+        window = Box.of(middle - reach - 1, middle + reach + 2) & Box.whole(values.shape[:-1])
+        cells = np.argwhere(np.ones(window.shape)) + window.start
+        near = self._outlines(maps, values, cells)
+        centres = near.centres[:, -len(voxel) :]
+        around = Box.of(voxel - 4 * radius, voxel + 4 * radius + 1) & self._whole
+        places = (centres.round().astype(int) - around.start).clip(0, np.subtract(around.shape, 1))
+        free = sheet.labels(around, proposals=True)[tuple(places.T)] == 0
+        nearness = np.exp(-2 * (((centres - voxel) / radius) ** 2).sum(axis=1))
+        best = np.argmax((near.probabilities + 0.02) * nearness * (free + 1e-3))
+        mask = near[best : best + 1].draw(around.slices) > 0
+        clicked = tuple(np.subtract(voxel, around.start))
+        if not mask[clicked] or mask.sum() < 0.03 * self.nucleus_size.prod():
+            # The model sees nothing here, so the user gets a typical nucleus to adjust.
+            grid = np.moveaxis(np.indices(around.shape), 0, -1)
+            mask = (((grid - clicked) / radius) ** 2).sum(axis=-1) <= 1
+        parts = ndimage.label(mask & (sheet.labels(around, proposals=True) == 0))[0]
+        nucleus = Nucleus(around, mask).reshaped(around, parts == max(parts[clicked], 1))
+        assert nucleus is not None
+        return nucleus
+
+    def rest(self) -> None:
+        """End the engine, to free its memory. It starts again when it is needed."""
+        with self._busy:
+            self._predictor.close()
+
+    def close(self) -> None:
+        self._stop.set()
+        with self._busy:
+            self._maps.clear()
+            self._closing.close()
+
+    def _hear(self, event: Event) -> None:
+        self._on_event(event)
+
+    def _outlines(self, maps: _Maps, values: Array, cells: Array) -> Outlines:
+        centres = (cells * self._network.grid + 0.5) / self._zoom - 0.5 + maps.box.start
+        chosen = values[tuple(cells.T)]
+        return Outlines.of(rays_of(self._network, self._zoom), centres, chosen[:, 0], chosen[:, 1:])
+
+    def _proposals(self, maps: _Maps, core: Box) -> list[Nucleus]:
+        assert self.model.thresholds is not None
+        values = np.load(maps.file, "r")
+        cells = np.argwhere(values[..., 0] > min(LEAST_PROBABILITY, self.model.thresholds.prob))
+        ends = np.multiply(maps.box.shape, self._zoom)
+        found = self._outlines(maps, values, cells[(cells * self._network.grid < ends).all(axis=1)])
+        found = survivors(found.rays, [found], self.model.thresholds.nms)
+        centres = (
+            found.centres[:, -len(core.start) :].round().clip(0, np.subtract(self._whole.stop, 1))
+        )
+        ours = ((centres >= core.start) & (centres < core.stop)).all(axis=1)
+        return [
+            replace(nucleus, probability=float(found.probabilities[number - 1]))
+            for number, nucleus in nuclei_in(found.draw(maps.box.slices), maps.box, "proposed")
+            if ours[number - 1]
+        ]

@@ -1,0 +1,174 @@
+"""The nuclei and boxes of one image or stack, with one history for every kind of change.
+
+They are kept as objects, not as an array, so neither time nor memory depends on the image's size.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from napari_metal_trainer.core.base import Array, Shape
+from napari_metal_trainer.data.geometry import Box
+from napari_metal_trainer.labelling.nucleus import Nucleus
+
+TAKEN_SHARE = 0.3
+"""A proposal with more than this on the user's work is a nucleus that they have dealt with."""
+STEPS_KEPT = 500
+
+
+@dataclass
+class _Step:
+    """How things were before."""
+
+    finished: tuple[Box, ...]
+    open_box: Box | None
+    nuclei: dict[int, Nucleus | None] = field(default_factory=dict)
+
+
+class Sheet:
+    def __init__(self, shape: Shape, nuclei: dict[int, Nucleus] | None = None) -> None:
+        self.whole = Box.whole(shape)
+        self.nuclei = nuclei or {}
+        self.finished: tuple[Box, ...] = ()
+        """The boxes in which every nucleus is labelled."""
+        self.open_box: Box | None = None
+        """The one that the user is checking."""
+        self.threshold = 0.0
+        """Less probable proposals are hidden."""
+        self._last_id = max(self.nuclei, default=0)
+        self._past, self._future = list[_Step](), list[_Step]()
+        self._step_is_open = False
+        self._index: tuple[Array, Array] | None = None
+
+    def copy(self) -> "Sheet":
+        """For another thread."""
+        sheet = Sheet(self.whole.shape, dict(self.nuclei))
+        sheet.finished, sheet.open_box = self.finished, self.open_box
+        sheet.threshold = self.threshold
+        return sheet
+
+    def new_id(self) -> int:
+        self._last_id += 1
+        return self._last_id
+
+    def is_shown(self, nucleus: Nucleus) -> bool:
+        return nucleus.is_own or (
+            nucleus.kind == "proposed" and nucleus.probability >= self.threshold
+        )
+
+    def near(self, box: Box) -> dict[int, Nucleus]:
+        """All whose boxes reach into this one, hidden ones too."""
+        if self._index is None:
+            corners = [(n.box.start, n.box.stop) for n in self.nuclei.values()]
+            bounds = np.array(corners).reshape(-1, 2, len(box.start))
+            self._index = np.array(list(self.nuclei), int), bounds
+        ids, bounds = self._index
+        inside = ((bounds[:, 0] < box.stop) & (bounds[:, 1] > box.start)).all(axis=1)
+        return {i: self.nuclei[i] for i in ids[inside].tolist()}
+
+    def shown(self, box: Box) -> dict[int, Nucleus]:
+        return {i: n for i, n in self.near(box).items() if self.is_shown(n)}
+
+    def labels(self, box: Box, *, proposals: bool = False) -> Array:
+        """The user's own nuclei cover the proposals."""
+        labels = np.zeros(box.shape, np.int32)
+        for i, nucleus in sorted(self.shown(box).items(), key=lambda item: item[1].is_own):
+            if proposals or nucleus.is_own:
+                stamp(labels, box, nucleus.box, nucleus.mask, i)
+        return labels
+
+    def at(self, voxel: Shape) -> int:
+        """0 where no nucleus is shown."""
+        return int(self.labels(Box.of(voxel, np.add(voxel, 1)), proposals=True).item())
+
+    def counts_in(self, box: Box, nucleus: Nucleus) -> bool:
+        """Training cannot tell a nucleus that touches a box's side from one that it cuts."""
+        needed = nucleus.box.grown(1) & self.whole
+        return needed & box == needed
+
+    def counted(self) -> list[Nucleus]:
+        """What a model would learn from."""
+        inside = {
+            n: None for b in self.finished for n in self.shown(b).values() if self.counts_in(b, n)
+        }
+        return list(inside)
+
+    def propose(self, proposals: Iterable[Nucleus]) -> None:
+        """Without those that the user has dealt with, or that a neighbouring tile has given."""
+        fresh = [p for p in proposals if not self._is_dealt_with(p)]
+        self.nuclei |= {self.new_id(): proposal for proposal in fresh}
+        self._index = None
+
+    def forget_proposals(self) -> None:
+        self.nuclei = {i: n for i, n in self.nuclei.items() if n.kind != "proposed"}
+        self._index = None
+
+    def _is_dealt_with(self, proposal: Nucleus) -> bool:
+        if any(proposal.within(box & proposal.box).any() for box in self.finished):
+            return True
+        taken = 0
+        for other in self.near(proposal.box).values():
+            shared = proposal.shared_with(other)
+            if other.kind != "deleted":
+                taken += shared
+            elif 3 * shared > proposal.size + other.size:  # an IoU above a half
+                return True
+        return taken > TAKEN_SHARE * proposal.size
+
+    def begin(self) -> None:
+        """What follows is undone as one."""
+        self._step_is_open = False
+
+    def put(self, number: int, nucleus: Nucleus | None) -> None:
+        self._step().nuclei.setdefault(number, self.nuclei.get(number))
+        self._set(number, nucleus)
+        for i, other in self.near(nucleus.box).items() if nucleus and nucleus.is_own else ():
+            assert nucleus is not None
+            if other.kind == "proposed" and other.shared_with(nucleus) > TAKEN_SHARE * other.size:
+                self.put(i, None)
+
+    def set_boxes(self, finished: tuple[Box, ...], open_box: Box | None) -> None:
+        self._step()
+        self.finished, self.open_box = finished, open_box
+
+    def undo(self) -> None:
+        self._travel(self._past, self._future)
+
+    def redo(self) -> None:
+        self._travel(self._future, self._past)
+
+    def _step(self) -> _Step:
+        if not self._step_is_open:
+            self._past = [*self._past[-STEPS_KEPT:], _Step(self.finished, self.open_box)]
+            self._future, self._step_is_open = [], True
+        return self._past[-1]
+
+    def _travel(self, source: list[_Step], target: list[_Step]) -> None:
+        self.begin()
+        if source:
+            step = source.pop()
+            now = {i: self.nuclei.get(i) for i in step.nuclei}
+            target.append(replace(step, finished=self.finished, open_box=self.open_box, nuclei=now))
+            self.finished, self.open_box = step.finished, step.open_box
+            for i, nucleus in step.nuclei.items():
+                self._set(i, nucleus)
+
+    def _set(self, number: int, nucleus: Nucleus | None) -> None:
+        self._last_id = max(self._last_id, number)
+        if self._index is not None:
+            ids, bounds = (each[self._index[0] != number] for each in self._index)
+            if nucleus is not None:
+                ids = np.append(ids, number)
+                bounds = np.concatenate([bounds, [(nucleus.box.start, nucleus.box.stop)]])
+            self._index = ids, bounds
+        if nucleus is None:
+            self.nuclei.pop(number, None)
+        else:
+            self.nuclei[number] = nucleus
+
+
+def stamp(values: Array, where: Box, box: Box, mask: Array, value: int) -> None:
+    """Set the voxels of a mask that lies in `box`, in an array that lies in `where`."""
+    if (shared := where & box).size:
+        values[shared.within(where).slices][mask[shared.within(box).slices]] = value

@@ -1,0 +1,1 @@
+"""The Label tab: from an image to labels, by clicking."""
