@@ -102,9 +102,8 @@ def play(name: str, scratch: Path) -> None:
     run = train_on(works[0], files, runs_folder=scratch, on_event=ignore)
     nuclei = sum(len(work.counted()) for work in works)
     f1 = real_data.f1_text(starter.scores(run, name, "test", scratch))
-    print(
-        f"{name}: {actions} actions, {len(works)} boxes, {nuclei} nuclei; {f1}. {run.record.message}"
-    )
+    print(f"{name}: {actions} actions, {len(works)} boxes, {nuclei} nuclei; {f1}.")
+    print(run.record.message)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from csbdeep.internals.nets import custom_unet
 from csbdeep.utils import normalize, save_json
 from n2v.models import N2V, N2VConfig
 from stardist import Rays_GoldenSpiral
@@ -41,17 +42,22 @@ n2v("n2v2", (16, 16, 1), blurpool=True, skip_skipone=True)
 n2v("n2v3d", (8, 8, 8, 2), single_net_per_channel=False, unet_n_depth=1)
 n2v("n2v_per_channel", (16, 16, 2), unet_n_depth=1)
 
+# Before 0.3.2, n2v built csbdeep's own U-Net.
+model = n2v("old_n2v", (16, 16, 1))
+common = {"n_filter_base": 4, "kernel_size": (5, 5), "pool_size": (2, 2), "batch_norm": True}
+model.keras_model = custom_unet((None, None, 1), "linear", **common)
+np.save(folder / "old_n2v.npy", saved(model).predict(noisy[0], "YX"))
+
 # Untrained, but with rays of a nucleus' length and a threshold that lets a few pixels through.
-config = Config2D(n_rays=16, grid=(2, 2), unet_n_filter_base=4, unet_n_depth=2)
-model = StarDist2D(config, "stardist2d", str(folder))
-model.keras_model.get_layer("dist").bias.assign(np.full(16, 5.0, np.float32))
 plane = normalize(nuclei[10], 1, 99.8)
-thresholds = {"prob": float(np.percentile(model.predict(plane)[0], 90)), "nms": 0.35}
-save_json(thresholds, str(saved(model).logdir / "thresholds.json"))
-np.save(
-    folder / "stardist2d.npy",
-    StarDist2D(None, "stardist2d", str(folder)).predict_instances(plane)[0],
-)
+for name, classes in (("stardist2d", None), ("classes", 3)):
+    sizes = {"n_rays": 16, "grid": (2, 2), "unet_n_filter_base": 4, "unet_n_depth": 2}
+    model = StarDist2D(Config2D(n_classes=classes, **sizes), name, str(folder))
+    model.keras_model.get_layer("dist").bias.assign(np.full(16, 5.0, np.float32))
+    thresholds = {"prob": float(np.percentile(model.predict(plane)[0], 90)), "nms": 0.35}
+    save_json(thresholds, str(saved(model).logdir / "thresholds.json"))
+    labels = StarDist2D(None, name, str(folder)).predict_instances(plane)[0]
+    np.save(folder / f"{name}.npy", labels)
 
 rays = Rays_GoldenSpiral(16, anisotropy=(2, 1, 1))
 common = {"rays": rays, "anisotropy": (2, 1, 1), "grid": (1, 2, 2)}

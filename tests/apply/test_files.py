@@ -45,8 +45,9 @@ def table(path):
 
 
 def test_bad_files_are_listed_and_the_rest_written_by_one_engine(job):
-    names = sorted(path.name for path in job.out.iterdir())
-    assert names == ["a µ.csv", "a µ.tif", "c.ome.csv", "c.ome.tif"]
+    names = sorted(path.name for path in job.out.glob("[!.]*"))
+    summary = ["all_nuclei.csv", "counts.csv", "summary.html"]
+    assert names == sorted(["a µ.csv", "a µ.tif", "c.ome.csv", "c.ome.tif", *summary])
     assert job.applied.written == [job.out / "a µ.tif", job.out / "c.ome.tif"]
     assert list(job.applied.failed) == [job.images / "b.tif", job.images / "flat.tif"]
     assert "single plane" in job.applied.failed[job.images / "flat.tif"]

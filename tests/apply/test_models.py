@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import napari_metal_trainer as nmt
+from napari_metal_trainer.api.predict import predict_image
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.results.models.folder import open_model
@@ -66,7 +67,6 @@ def test_what_does_not_change_the_network_is_accepted(copy, library):
     ("name", "changes", "message"),
     [
         ("unet", {"rays_json": {"name": "print", "kwargs": {}}}, "not StarDist's usual"),
-        ("unet", {"n_classes": 3}, "classes"),
         ("unet", {"unet_activation": "elu"}, "unet_activation is 'elu'"),
         ("unet", {"unet_expansion": 3}, "unet_expansion"),
         ("unet", {"unet_n_filter_base": 8}, "does not fit"),
@@ -84,9 +84,22 @@ def test_an_unusable_configuration_is_explained(copy, name, changes, message):
         open_model(copy(name, **changes))
 
 
-def test_an_old_folder_is_called_old(copy):
-    with pytest.raises(nmt.InputError, match=r"too old.*means"):
-        open_model(copy("n2v2d", "means", "stds", mean="1", std="2"))
+def test_an_old_configuration_gives_its_one_mean(copy):
+    model = open_model(copy("n2v2d", "means", "stds", mean="1", std="2"))
+    assert (model.normalisation.offset, model.normalisation.scale) == ((1,), (2,))
+
+
+def test_the_older_unet_denoises_as_in_its_library(library, noisy):
+    denoised = predict_image(library / "old_n2v", noisy[0], on_event=ignore)
+    np.testing.assert_allclose(denoised, np.load(library / "old_n2v.npy"), atol=0.05)
+
+
+def test_a_model_with_classes_segments_and_says_that_they_are_unused(library, wide_nuclei):
+    events = []
+    labels = predict_image(library / "classes", wide_nuclei[10], on_event=events.append)
+    theirs = np.load(library / "classes.npy")
+    assert theirs.max() > 5 and ((labels > 0) == (theirs > 0)).mean() > 0.98
+    assert any("classes" in event.message for event in events if event.event == "notice")
 
 
 def test_missing_and_damaged_weights_are_errors(copy):

@@ -19,6 +19,7 @@ from napari_metal_trainer.core.model.normalisation import Percentiles
 from napari_metal_trainer.core.settings import ReadOptions
 from napari_metal_trainer.data import intensities
 from napari_metal_trainer.data.io.formats import tiff
+from napari_metal_trainer.data.io.inputs import open_source
 from napari_metal_trainer.data.io.samples import list_image_files, open_samples
 from napari_metal_trainer.data.io.sources import Source
 
@@ -214,7 +215,11 @@ def test_pictures(tmp_path):
     palette.save(tmp_path / "palette.png")
     Image.new("RGB", (41, 33), (200, 100, 0)).save(tmp_path / "photo.jpg")
     np.testing.assert_array_equal(one(tmp_path / "deep.png").read()[..., 0], STACK[0])
-    np.testing.assert_array_equal(one(tmp_path / "palette.png").read()[..., 0], STACK[0] % 9)
+    np.testing.assert_array_equal(
+        one(tmp_path / "palette.png").read()[..., 0], palette.convert("L")
+    )
+    (mask,) = open_source(Source(tmp_path / "palette.png"), 0, "Labels")
+    np.testing.assert_array_equal(mask.data[np.s_[0:33, 0:41]], STACK[0] % 9)
     np.testing.assert_allclose(one(tmp_path / "photo.jpg").read()[5, 5], (200, 100, 0), atol=2)
 
 
@@ -300,7 +305,7 @@ def test_refusals(images, options, message):
 def test_small_images_are_scaled_by_their_exact_percentiles():
     image = np.stack([STACK, 3 * STACK + 7], -1)
     low, high = np.percentile(image, (1, 99.8), axis=(0, 1, 2))
-    scaled = intensities.scaling_for(one(image), Percentiles()).apply(image)
+    scaled = intensities.intensities_of(one(image), Percentiles()).scaling.apply(image)
     np.testing.assert_allclose(scaled, (image - low) / (high - low), atol=1e-6)
 
 
@@ -308,8 +313,8 @@ def test_small_images_are_scaled_by_their_exact_percentiles():
 def test_almost_empty_images_stay_in_range(spot):
     image = np.zeros((60, 60))
     image[3, 3] = spot
-    scaling = intensities.scaling_for(one(image), Percentiles())
-    assert scaling.scale == (900 if spot == 900 else 1,)
+    found = intensities.intensities_of(one(image), Percentiles())
+    assert (found.scaling.scale, found.remarks) == ((1,), ("empty",))
 
 
 def test_large_images_are_scaled_from_a_bounded_sample(monkeypatch):
@@ -324,7 +329,7 @@ def test_large_images_are_scaled_from_a_bounded_sample(monkeypatch):
             read.append(array[key].size)
             return array[key]
 
-    scaling = intensities.scaling_for(one(Counting()), Percentiles())
+    scaling = intensities.intensities_of(one(Counting()), Percentiles()).scaling
     assert sum(read) <= 2**16
     assert scaling.scale[0] == pytest.approx(np.ptp(np.percentile(array, (1, 99.8))), rel=0.03)
-    assert scaling == intensities.scaling_for(one(array), Percentiles())
+    assert scaling == intensities.intensities_of(one(array), Percentiles()).scaling

@@ -196,7 +196,8 @@ def test_only_boxes_are_read_from_a_huge_stack(cubes, staged, monkeypatch):
     assert image.read <= 2 * labels.read + 2**14
 
 
-@pytest.mark.parametrize("method", [STARDIST, N2V])
+# The endless pattern repeats its ids, as a mask of classes does.
+@pytest.mark.parametrize("method", [STARDIST.replace(mask_meaning="objects"), N2V])
 def test_a_huge_stack_is_sampled(method, cubes, staged, monkeypatch):
     monkeypatch.setattr(intensities, "EXACT_VOXELS", 2**14)
     for module in (labelled, unlabelled):

@@ -27,7 +27,7 @@ class Pins:
             wheel.writestr(f"{info}/RECORD", "")
         self.version = version
 
-    def __call__(self, *, cuda=False):
+    def __call__(self, backend="tensorflow", *, cuda=False):
         return [Requirement(f"tiny-stack=={self.version}")]
 
 
@@ -36,7 +36,7 @@ def no_engine(tmp_path, monkeypatch):
     """As after an installation from the plugin hub."""
     monkeypatch.setenv(HOME_VARIABLE, str(tmp_path / "Application Support é"))
     monkeypatch.delenv(environment.PYTHON_VARIABLE, raising=False)
-    monkeypatch.setattr(environment, "_holds_the_stack", lambda: False)
+    monkeypatch.setattr(environment, "_holds_the_stack", lambda backend: False)
     monkeypatch.setenv("UV_OFFLINE", "1")
 
 
@@ -49,5 +49,5 @@ def pins(no_engine, tmp_path, monkeypatch):
     monkeypatch.setenv("UV_FIND_LINKS", wheels.as_uri())
     monkeypatch.setattr(environment, "engine_requirements", pins)
     monkeypatch.setattr(setup, "engine_requirements", pins)
-    monkeypatch.setattr(setup, "ENGINE_MODULES", ("tiny_stack",))
+    monkeypatch.setattr(setup, "ENGINE_MODULES", {"tensorflow": ("tiny_stack",)})
     return pins

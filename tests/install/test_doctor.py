@@ -18,6 +18,7 @@ from napari_metal_trainer.core.hardware import Device, Probe
 from napari_metal_trainer.core.jobs.checkup import Checkup, Checkups
 from napari_metal_trainer.core.jobs.training import Trial
 from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE, python_in
+from napari_metal_trainer.supervisor.machine.hardware import NO_GPU_VARIABLE
 from napari_metal_trainer.supervisor.watch import Outcome
 
 
@@ -111,7 +112,8 @@ def doctor_on_a_mac(monkeypatch, folded):
         return Outcome(result=Checkups(results=[answer] * len(job.runs)).model_dump())
 
     found = Probe(gpus=[Device(kind="metal", name="Apple M2 GPU")], onednn=False, versions={})
-    monkeypatch.setattr(examination, "probe", lambda **_: found)
+    monkeypatch.setattr(examination, "probe", lambda *_, **__: found)
+    monkeypatch.delenv(NO_GPU_VARIABLE)
     monkeypatch.setattr(doctor_checks, "supervise", supervise)
     monkeypatch.setattr(doctor_checks._Bench, "prepare", lambda self: None)
     return doctor()

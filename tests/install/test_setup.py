@@ -148,7 +148,7 @@ def test_apple_silicon_asks_for_an_arm64_python_and_says_when_there_is_none(pins
     if macos.is_apple_silicon():
         pytest.skip("there is one")
     monkeypatch.setattr(macos, "is_apple_silicon", lambda: True)
-    assert python_request() == "cpython-3.11-macos-aarch64-none"
+    assert python_request("3.11") == "cpython-3.11-macos-aarch64-none"
     with pytest.raises(EngineError, match=r"internet connection.*Installing Python 3\.11"):
         set_up_engine()
 

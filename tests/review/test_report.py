@@ -70,7 +70,9 @@ def test_curves_drop_lost_steps_and_read_a_bounded_number(run):
     folder = RunFolder(run.path)
     folder.events_file.write_text("\n".join(event.model_dump_json() for event in log)[:-9])
     curves = read_curves(folder, 10000)
-    assert 1000 < len(curves.training) <= MOST_POINTS and curves.fallbacks == [8999]
+    assert 1000 < len(curves.training) <= MOST_POINTS and [f.step for f in curves.fallbacks] == [
+        8999
+    ]
     assert all(loss == (2.0 if step <= 5000 else 1.0) for step, loss in curves.training)
 
 

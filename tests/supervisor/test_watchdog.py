@@ -36,13 +36,19 @@ class Scene:
 
 
 @pytest.mark.parametrize("on_gpu", [False, True])
-@pytest.mark.parametrize("phase", ["import", "tracing", "step", "thresholds", "prediction"])
+@pytest.mark.parametrize("phase", ["tracing", "step", "thresholds", "prediction"])
 def test_an_idle_silence_is_a_freeze_within_a_minute(phase, on_gpu):
     scene = Scene(on_gpu)
     scene.train(20)
     scene.enter(phase)
     assert 30 <= scene.wait(3600, cores=0) <= 60
     assert scene.failure.kind == "freeze"
+
+
+def test_a_first_start_may_idle_while_the_system_scans_its_libraries():
+    scene = Scene(False)
+    scene.enter("import")
+    assert 300 <= scene.wait(3600, cores=0) <= 900
 
 
 def test_a_gpu_that_spins_is_frozen_too():

@@ -13,10 +13,12 @@ PATIENCE_MS = 150_000
 
 
 class User:
-    def __init__(self, qtbot, dock):
+    def __init__(self, qtbot, dock, starter):
         self.qtbot, self.dock, self.viewer = qtbot, dock, dock.viewer
-        self.tab = dock.tab("Train")
+        self.tab = dock.show_tab("Train")
         self.form, self.page = self.tab.form, self.tab.page
+        if not starter:
+            self.form.options.choose_start(None)
 
     @property
     def guide(self):
@@ -83,9 +85,9 @@ def open_dock(qtbot, probed, tmp_path):
 
     viewers = []
 
-    def open_one(**data):
+    def open_one(starter=False, **data):
         viewers.append(viewer := napari.Viewer())
-        return User(qtbot, nmt.launch(viewer, **data))
+        return User(qtbot, nmt.launch(viewer, **data), starter)
 
     prefer(runs_folder=tmp_path / "runs", unfinished=None)
     yield open_one

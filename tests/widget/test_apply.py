@@ -63,7 +63,7 @@ def test_a_folder_with_a_bad_file_is_cancelled_and_then_finished(user, tab, nucl
     user.click("Apply to 2 files")
     settle(user, tab)
     assert "1 result written, 1 file failed. a.tif: " in said(tab)
-    assert sorted(path.name for path in out.iterdir()) == ["b.csv", "b.tif"]
+    assert sorted(path.name for path in out.glob("?.*")) == ["b.csv", "b.tif"]
     tab.form.edits["threshold"].setText("0.9")
     user.click("Apply to 2 files")
     settle(user, tab)

@@ -21,7 +21,6 @@ from qtpy.QtWidgets import (
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.hardware import Device
 from napari_metal_trainer.core.settings import Region
-from napari_metal_trainer.data.io.layer_sources import world_matrix
 from napari_metal_trainer.data.simulation.samples import simulated_nuclei
 from napari_metal_trainer.supervisor.install.environment import PYTHON_VARIABLE
 from napari_metal_trainer.widget.train.form.advanced import FIELDS
@@ -45,26 +44,27 @@ def without_tooltip(root):
     ]
 
 
-def test_the_dock_names_each_step_from_an_empty_viewer_to_train(user, nuclei):
+def test_the_dock_names_each_step_from_an_empty_viewer_to_train(open_dock, nuclei):
+    user = open_dock(starter=True)
     train = user.form.footer.train
     assert "Open an image" in user.guide and "Open an image" in train.toolTip()
     image = user.viewer.add_image(nuclei[0], **PLACE)
     user.settle()
     assert user.form.data.image_summary.text() == "probably 32 planes"
     user.click("Start labelling")
-    user.settle()
-    labels = user.viewer.layers[-1]
-    assert (labels.mode, labels.data.shape) == ("paint", image.data.shape)
-    assert np.allclose(world_matrix(labels), world_matrix(image))
-    assert "Paint each nucleus" in user.guide and not train.isEnabled()
+    user.wait(lambda: user.buttons("Find nuclei"))
+    assert user.dock.tab("Label").subject.layer is image
 
+    user.dock.show_tab("Train")
+    labels = user.viewer.add_labels(np.zeros_like(nuclei[1]), **PLACE)
     where = np.nonzero(nuclei[1])
     labels.data_setitem(where, nuclei[1][where])
     user.settle()
     assert "nuclei to learn from" in user.form.data.label_summary.text() and train.isEnabled()
+    assert str(user.form.settings().start_from) == "starter" and user.form.plan.minutes == 1
     labels.undo()
     user.settle()
-    assert "Paint each nucleus" in user.guide and not train.isEnabled()
+    assert "Give each nucleus" in user.guide and not train.isEnabled()
 
     user.viewer.layers.clear()
     user.click("Denoise")
@@ -122,7 +122,8 @@ def test_advanced_shows_every_planned_value_and_takes_typed_ones(user):
 
 def test_advanced_has_every_setting_that_the_form_has_not():
     elsewhere = {"method", "axes", "channels", "voxel_size_um", "files_are_planes"}
-    elsewhere |= {"device", "start_from", "regions"}
+    elsewhere |= {"intensity_range", "scenes", "dataset", "device", "start_from", "regions"}
+    elsewhere |= {"denoiser"}
     every = {*nmt.StarDistSettings.model_fields, *nmt.N2VSettings.model_fields}
     assert set(FIELDS) == every - elsewhere
 

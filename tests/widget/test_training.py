@@ -171,9 +171,19 @@ slow = lambda: {"tensorflow", "keras", "stardist", "n2v", "bioio", "pyqtgraph"} 
 dock = nmt.launch()
 print(sorted(slow()))
 start_demo(dock, 30, sys.argv[1])
-tab = dock.tab("Train")
-tab.task.reported.connect(lambda e: tab.page.curves.training and dock.window().close(quit_app=True))
-tab.task.failed.connect(sys.exit)
+bench = dock.tab("Label").bench
+
+
+def train(first):
+    if first:
+        bench.boxes.done.click()
+        bench.boxes.train.click()
+
+
+bench.finder.found.connect(train)
+bench.training.reported.connect(lambda e: e.event == "step" and dock.window().close(quit_app=True))
+for task in (bench.finder.task, bench.training):
+    task.failed.connect(sys.exit)
 napari.run()
 print(sorted(slow() - {"bioio", "pyqtgraph"}))
 """

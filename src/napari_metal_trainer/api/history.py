@@ -2,17 +2,21 @@
 
 import hashlib
 import os
+import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from napari_metal_trainer.core.errors import InputError
-from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.files import writing
+from napari_metal_trainer.core.run.folder import ENGINE_LOG, LABELLING_FILE, NAME_FILE, RunFolder
 from napari_metal_trainer.core.run.record import RunRecord
+from napari_metal_trainer.core.words import size_text
 from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.supervisor.home import home
-from napari_metal_trainer.supervisor.journal import run_status
+from napari_metal_trainer.supervisor.journal import LOCK_FILE, run_status
 
 
 def remember_run(path: str | os.PathLike[str]) -> None:
@@ -68,5 +72,52 @@ def _title(folder: RunFolder, record: RunRecord, status: str) -> str:
     created, f1 = datetime.fromisoformat(record.created), record.scores and record.scores.f1
     named_by_time = folder.path.name.startswith(f"{created:%Y-%m}-")
     name = METHODS[record.plan.method].title if named_by_time else folder.path.name
+    with suppress(OSError):
+        name = (folder.path / NAME_FILE).read_text("utf-8", "replace").strip() or name
     score = "" if f1 is None else f", F1 {f1:.2f}"
-    return f"{created.day} {created:%b %H:%M}, {status}{score}: {name}"
+    return f"{created.day} {created:%b %H:%M}, {status}{score}: {name}, {size_text(_bytes(folder))}"
+
+
+def _own_paths(folder: RunFolder) -> list[Path]:
+    """The user may keep other files in a run's folder."""
+    names = (NAME_FILE, LABELLING_FILE, ENGINE_LOG, LOCK_FILE)
+    return [
+        *(folder.record_file, folder.events_file, folder.report, folder.data, folder.resampled),
+        *(folder.checkpoints, folder.previews, folder.model, folder.review, folder.pending.path),
+        *(folder.path / name for name in names),
+    ]
+
+
+def _bytes(folder: RunFolder) -> int:
+    files = (file for path in _own_paths(folder) for file in (path, *path.rglob("*")))
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def rename_run(path: Path, name: str) -> None:
+    """Its folder stays where it is, so that whatever refers to it still does."""
+    try:
+        with writing(path / NAME_FILE) as file:
+            file.write(" ".join(name.split()).encode())
+    except OSError as error:
+        raise InputError(f"{path} cannot be written to: {error.strerror}.") from error
+
+
+def delete_run(path: Path) -> None:
+    """Files of the user's in its folder are left."""
+    if run_status(folder := RunFolder(path)) == "running":
+        raise InputError("This run is training just now. Stop it first.")
+    try:
+        for own in _own_paths(folder):
+            if own.is_dir() and not own.is_symlink():
+                shutil.rmtree(own)
+            else:
+                own.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path} cannot be deleted: {error.strerror}.") from error
+    with suppress(OSError):
+        path.rmdir()
+
+
+def denoiser_options(runs: Iterable[RunEntry], none: str) -> list[tuple[str, Path | None]]:
+    found = (run for run in runs if run.has_model and not METHODS[run.method].gives_labels)
+    return [(none, None), *((run.title, run.path) for run in found)]

@@ -18,7 +18,7 @@ from napari_metal_trainer.core.base import Frozen
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.findings import refuse_errors
-from napari_metal_trainer.core.run.folder import RunFolder
+from napari_metal_trainer.core.run.folder import LABELLING_FILE, RunFolder
 from napari_metal_trainer.core.settings import STARTER
 from napari_metal_trainer.data.geometry import Box
 from napari_metal_trainer.data.io.inputs import open_source
@@ -31,7 +31,6 @@ from napari_metal_trainer.labelling.proposer import Proposer
 from napari_metal_trainer.labelling.saved import SavedWork, read_work
 from napari_metal_trainer.labelling.work import Work, labels_folder
 
-LABELLING_FILE = "labelling.json"
 MOST_VOXELS_TAKEN_OVER = 2**28
 
 

@@ -38,18 +38,23 @@ def telling_box(sample: Sample) -> Slices:
 
 def typical_size(
     sizes: Sequence[NucleusSize], samples: Sequence[Sample]
-) -> tuple[tuple[float, ...] | None, str]:
-    """In voxels, and what to tell the user."""
+) -> tuple[tuple[float, ...] | None, str, bool]:
+    """In voxels, what to tell the user, and whether it is sure."""
     if not sizes:
-        return None, "No nuclei were found to take their size from. If there are any, give it."
+        return (
+            None,
+            "No nuclei were found to take their size from. If there are any, give it.",
+            False,
+        )
     sure = [size for size in sizes if size.sure]
     found = np.array([size.voxels for size in sure or sizes])
     voxels = np.median(found, axis=0)
     text = f"The nuclei are about {shape_text(voxels.round())} voxels"
     if steps := samples[0].voxel_size_um:
         text += f", or {voxels[-1] * steps[-1]:.2g} µm wide"
+    alike = bool(found[:, -1].max() <= 2 * found[:, -1].min())
     if not sure:
         text += ", but that is unsure. If the outlines are poor, give their size"
-    elif found[:, -1].max() > 2 * found[:, -1].min():
+    elif not alike:
         text += ", but that differs between the images. They may do better apart"
-    return tuple(voxels.round(1).tolist()), f"{text}."
+    return tuple(voxels.round(1).tolist()), f"{text}.", bool(sure) and alike

@@ -116,12 +116,13 @@ class Predictor:
             ]
             self._limits = min(x.low for x in levels), max(x.high for x in levels)
             self._say(
-                f"All images are scaled from the range {self._limits[0]:g} to {self._limits[1]:g}."
+                f"All images are scaled from the range {self._limits[0]:g} to {self._limits[1]:g}.",
+                is_warning=False,
             )
         if finds_size:
             sizes = [size for sample in samples if (size := self._find_size(sample))]
-            self.nucleus_size, message = typical_size(sizes, samples)
-            self._say(message)
+            self.nucleus_size, message, sure = typical_size(sizes, samples)
+            self._say(message, is_warning=not sure)
 
     def predict(self, scene: Scene, report: Report) -> Iterator[Prediction]:
         """The next sample is read while the engine works, and the last one is measured."""
@@ -262,10 +263,10 @@ class Predictor:
             self.warnings += [] if message in self.warnings else [message]
             self._say(message)
 
-    def _say(self, message: str) -> None:
+    def _say(self, message: str, is_warning: bool = True) -> None:
         if message not in self._said:
             self._said.add(message)
-            self._on_event(Notice(message=message))
+            self._on_event(Notice(message=message, is_warning=is_warning))
 
 
 def denoiser_for(

@@ -134,6 +134,8 @@ class Notice(Frozen):
     message: str
     offer_minutes: float | None = None
     """More time is worth offering: `resume(run, more_minutes=...)`."""
+    is_warning: bool = True
+    """False for what is merely good to know."""
 
 
 class Counted(Frozen):

@@ -31,7 +31,8 @@ def write_summary(out: Path, missing: Mapping[Path, str]) -> list[str]:
         pd.read_csv(path).assign(file=name) for name, path in tables.items() if path.is_file()
     )
     in_the_way = []
-    for name, table in ((NUCLEI_FILE, joined(nuclei)), (COUNTS_FILE, joined([counts]))):
+    every = joined([*nuclei] or [pd.DataFrame(columns=["file", "label", "centroid_y"])])
+    for name, table in ((NUCLEI_FILE, every), (COUNTS_FILE, joined([counts]))):
         if (out / name).exists() and not is_our_table(out / name):
             in_the_way.append(name)
         else:

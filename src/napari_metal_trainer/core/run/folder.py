@@ -15,6 +15,8 @@ from napari_metal_trainer.core.run.record import FORMAT, RunRecord
 DATASET_FILE = "dataset.json"
 RESULTS_FILE = "results.json"
 ENGINE_LOG = "engine.log"
+NAME_FILE = "name.txt"
+LABELLING_FILE = "labelling.json"
 NEWER = "was made by a newer napari-metal-trainer. Update to open it."
 
 

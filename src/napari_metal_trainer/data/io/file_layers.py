@@ -1,6 +1,6 @@
 """A file's scene as layers for the viewer: lazy, calibrated, and one for each channel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +31,24 @@ class FileOrigin:
     axes: str
     channel: int | None
     """None if the layer holds them all."""
+    channel_title: str
+    opening: object
+    """The same for the layers that were opened together."""
 
 
-def file_layers(path: Path, scene: int = 0, axes: str | None = None) -> list[LayerData]:
-    stacks = open_source(Source(path), 0)
-    stack = settled(stacks[scene], axes)
+def file_layers(
+    path: Path, scene: int = 0, reading: ReadOptions | None = None, *, certain: bool = False
+) -> list[LayerData]:
+    """`certain` takes guessed axes for known ones."""
+    stacks = open_source(Source(path, dataset=reading.dataset if reading else None), 0)
+    stack = settled(stacks[scene], reading.axes if reading else None)
+    stack = replace(stack, guessed="") if certain else stack
     # A channel axis that is only a guess stays a slider, so that the guess can be put right.
     split = stack.channels > 1 and ("C" not in stack.guessed or bool(stack.more_channels))
     channels = range(stack.channels) if split else [None]
-    return [
-        _layer(stack, FileOrigin(path, stack.scene, len(stacks), stack.axes, c)) for c in channels
-    ]
+    where, opening = (path, stack.scene, len(stacks), stack.axes), object()
+    origins = (FileOrigin(*where, c, stack.channel_titles[c or 0], opening) for c in channels)
+    return [_layer(stack, origin) for origin in origins]
 
 
 def _layer(stack: Stack, origin: FileOrigin) -> LayerData:
@@ -75,9 +82,8 @@ def _layer(stack: Stack, origin: FileOrigin) -> LayerData:
     if not stack.guessed and len(set(kept)) == len(kept):
         keywords["axis_labels"] = [axis.lower() for axis in kept]
     if (c := origin.channel) is not None:
-        title = stack.names[c] if stack.names else f"channel {c}"
         look = {"colormap": COLOURS[c % len(COLOURS)], "blending": "additive"}
-        keywords |= {"name": f"{stack.name}: {title}", **look}
+        keywords |= {"name": f"{stack.name}: {origin.channel_title}", **look}
     return data[tuple(index)], keywords, "image"
 
 

@@ -67,7 +67,7 @@ def _first_scene(path: Path, changed: int) -> Stack | None:
 
 def source_from_channels(layers: Sequence[Any]) -> Source:
     """Layers that each hold one channel of the same image."""
-    first, *others = sources = [source_from_layer(layer) for layer in layers]
+    first, *others = [source_from_layer(layer) for layer in layers]
     if not others:
         return first
     for other in others:
@@ -81,8 +81,12 @@ def source_from_channels(layers: Sequence[Any]) -> Source:
     return replace(
         first,
         more_channels=tuple(other.data for other in others),
-        channel_names=tuple(str(source.name) for source in sources),
+        channel_names=tuple(map(_channel_name, layers)),
     )
+
+
+def _channel_name(layer: Any) -> str:
+    return str(getattr(layer.metadata.get(FILE_KEY), "channel_title", layer.name))
 
 
 def world_matrix(layer: Any) -> Array:

@@ -77,10 +77,14 @@ def _background(ids: Array, image: Array, counted: Array) -> int:
 
 def _refuse_doubtful(ids: Array) -> None:
     positive = ids > 0
+    fault = "class_mask"
     if ids.ndim == 3:
         stacked = positive[1:] & positive[:-1]
-        if np.count_nonzero(stacked & (ids[1:] != ids[:-1])) > max(100, 0.4 * stacked.sum()):
+        changing = np.count_nonzero(stacked & (ids[1:] != ids[:-1]))
+        if changing > max(100, 0.4 * stacked.sum()):
             raise UnusableLabels("ids_per_plane")
+        thin_rims = len(np.unique(ids[positive])) < 4
+        fault = "ids_per_plane" if changing > 0.1 * stacked.sum() and not thin_rims else fault
         for z in np.flatnonzero(positive.mean(axis=(1, 2)) > 0.7):
             areas = np.unique(ids[z], return_counts=True)[1]
             if areas.max() > 0.6 * ids[z].size and positive.mean() < 0.5:
@@ -90,9 +94,9 @@ def _refuse_doubtful(ids: Array) -> None:
     count = len(np.unique(ids[positive]))
     if count > 1:
         sizes = np.bincount(label(np.where(positive, ids, 0)).ravel())[1:]
-        parts = np.count_nonzero(sizes > max(4, 0.05 * np.percentile(sizes, 75)))
+        parts = np.count_nonzero(sizes > max(4, 0.05 * (sizes**2).sum() / sizes.sum()))
         if parts >= max(FEWEST_PARTS, 2 * count) and flatness(ids) > 0.3:
-            raise UnusableLabels("class_mask")
+            raise UnusableLabels(fault)
 
 
 def _objects_of_classes(ids: Array) -> Array:

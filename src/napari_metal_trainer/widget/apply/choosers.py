@@ -7,20 +7,25 @@ from napari.layers import Image
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QMenu, QWidget
 
-from napari_metal_trainer.api.history import list_runs
+from napari_metal_trainer.api.history import RunEntry, denoiser_options, list_runs
+from napari_metal_trainer.core.settings import STARTER
 from napari_metal_trainer.widget.ui.controls import ask_for_path, button
 from napari_metal_trainer.widget.ui.forms import Option, Selector
 from napari_metal_trainer.widget.ui.tasks import Task
-from napari_metal_trainer.widget.viewer.selection import offered
+from napari_metal_trainer.widget.viewer.selection import channels_of, offered, title_of
+
+_STARTER = ("The starter: needs no training", Path(STARTER))
 
 
 class ModelChooser(QObject):
     changed = Signal()
+    listed = Signal()
 
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self._widget = parent
-        self._runs: list[tuple[str, Path]] = []
+        self._runs = [_STARTER]
+        self.denoisers: list[Option] = []
         self.path: Path | None = None
         self.selector = Selector("Your trained models, the newest first.", self.choose)
         self.browse = button(
@@ -31,24 +36,26 @@ class ModelChooser(QObject):
         self._show()
 
     def refresh(self) -> None:
-        self.task.call(lambda: [(run.title, run.path) for run in list_runs() if run.has_model])
+        self.task.call(list_runs)
 
     def choose(self, path: Path | None) -> None:
-        self.path = path.resolve() if path else None
+        self.path = path.resolve() if path and path != Path(STARTER) else path
         self._show()
         self.changed.emit()
 
-    def _list(self, runs: list[tuple[str, Path]]) -> None:
-        self._runs = runs
+    def _list(self, runs: list[RunEntry]) -> None:
+        self._runs = [*((r.title, r.path) for r in runs if r.has_model), _STARTER]
+        self.denoisers = denoiser_options(runs, "As in training")
+        if self.path is None or not (self.path == Path(STARTER) or self.path.exists()):
+            self.choose(self._runs[0][1])
         self._show()
-        if self.path is None and runs:
-            self.choose(runs[0][1])
+        self.listed.emit()
 
     def _show(self) -> None:
         options: list[Option] = list(self._runs)
         if self.path and self.path not in (path for _, path in self._runs):
             options.insert(0, (_short(self.path), self.path))
-        self.selector.offer(options or [("No models yet", None)], self.path)
+        self.selector.offer(options, self.path)
 
     def _browse(self) -> None:
         start = self.path.parent if self.path else None
@@ -83,7 +90,7 @@ class ImageChooser(QObject):
     def follow_layers(self) -> None:
         """Keep the choice while it is there; otherwise take the selected layer, or the top one."""
         values = [value for _, value in self._options()]
-        active = (self._viewer.layers.selection.active,)
+        active = channels_of(self._viewer, self._viewer.layers.selection.active)
         self.choose(next(v for v in (self.chosen or (), active, values[-1]) if v in values))
 
     def expect_channels(self, channels: int) -> None:
@@ -94,10 +101,11 @@ class ImageChooser(QObject):
 
     def _options(self) -> list[Option]:
         layers = offered(self._viewer, Image)
-        options: list[Option] = [(layer.name, (layer,)) for layer in layers]
+        whole = dict.fromkeys(channels_of(self._viewer, layer) for layer in layers)
+        options: list[Option] = [(title_of(group[0]), group) for group in whole]
         for shape in dict.fromkeys(layer.data.shape for layer in layers):
             group = tuple(layer for layer in layers if layer.data.shape == shape)
-            if len(group) == self._channels > 1:
+            if len(group) == self._channels > 1 and group not in whole:
                 options.append((" + ".join(layer.name for layer in group), group))
         if isinstance(self.chosen, Path):
             options.insert(0, (_short(self.chosen), self.chosen))

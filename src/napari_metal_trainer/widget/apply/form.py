@@ -18,11 +18,22 @@ from napari_metal_trainer.widget.ui.fields import parsed
 from napari_metal_trainer.widget.ui.forms import Card, Fold, Option, Rows, Selector, reveal
 from napari_metal_trainer.widget.ui.tasks import Task
 from napari_metal_trainer.widget.viewer.layer_events import LayerWatcher
+from napari_metal_trainer.widget.viewer.selection import remember_voxel_size
 
 FIELDS = {
     name: about(ApplyOptions)[name]
-    for name in ("axes", "voxel_size_um", "threshold", "memory_limit_gb")
+    for name in (
+        "axes",
+        "voxel_size_um",
+        "nucleus_size",
+        "intensity_range",
+        "scenes",
+        "dataset",
+        "threshold",
+        "memory_limit_gb",
+    )
 }
+SWITCHES = {name: about(ApplyOptions)[name] for name in ("one_range", "keep_channels")}
 DEVICES: list[Option] = [("Auto", "auto"), ("GPU", "gpu"), ("CPU", "cpu")]
 
 
@@ -42,12 +53,15 @@ class ApplyForm(QWidget):
         self.channel = Selector("The channel that the model is applied to.", self.check)
         self.channel.offer([("As in training", None)])
         self.out = PathPicker("The folder that gets one result for each image.")
-        self.rescale = QCheckBox("Rescale to the model's voxel size")
-        self.rescale.setToolTip(tip("The result still has the image's own size."))
+        self.rescale = _switch("Rescale to the model's voxel size", "The result keeps its size.")
         self.warning = Card("", "warning")
         self.warning.append(self.rescale)
         self.device = Selector("Auto takes the GPU, and the CPU if the GPU fails.")
         self.device.offer(DEVICES)
+        self.denoiser = Selector(about(ApplyOptions)["denoiser"].help, self.check)
+        self.denoiser.offer([("As in training", None)])
+        self.subfolders = _switch("Include subfolders", "The results get the same structure.")
+        self.switches = {name: _switch(x.title, x.help) for name, x in SWITCHES.items()}
         self.edits = {name: _edit(field) for name, field in FIELDS.items()}
         self._lay_out()
         self._connect()
@@ -64,9 +78,10 @@ class ApplyForm(QWidget):
             return None
         options = {name: parsed(FIELDS[name], edit.text()) for name, edit in self.edits.items()}
         options |= {"channels": self.channel.value, "device": self.device.value}
-        options |= {"rescale": self.rescale.isChecked()}
+        options |= {"rescale": self.rescale.isChecked(), "denoiser": self.denoiser.value}
+        options |= {name: switch.isChecked() for name, switch in self.switches.items()}
         images = chosen if isinstance(chosen, Path) else source_from_channels(chosen)
-        return Request(model, images, self.out.path, options)
+        return Request(model, images, self.out.path, options, self.subfolders.isChecked())
 
     def check(self, *_: object) -> None:
         try:
@@ -87,10 +102,12 @@ class ApplyForm(QWidget):
         rows.add("Images", self.images.selector.native, self.images.browse)
         rows.add("", self.image_hint)
         self._channel_row = rows.add("Channel", self.channel.native)
-        self._out_row = rows.add("Save in", self.out)
+        self._denoiser_row = rows.add("Denoise", self.denoiser.native)
+        self._out_row = rows.add("Save in", self.out) + rows.add("", self.subfolders)
         self._edit_rows = {n: self._advanced.add(FIELDS[n].title, e) for n, e in self.edits.items()}
+        self._edit_rows |= {n: self._advanced.add("", box) for n, box in self.switches.items()}
         self._advanced.add("Device", self.device.native)
-        self.more = Fold("Axes, voxel size, device and memory.", self._advanced)
+        self.more = Fold("Axes, sizes, the intensity range, device and memory.", self._advanced)
         column(self, rows, self.warning, self.more)
 
     def _connect(self) -> None:
@@ -103,6 +120,9 @@ class ApplyForm(QWidget):
         self.watcher.edited.connect(self._layer_edited)
         self.out.changed.connect(self.check)
         self.rescale.clicked.connect(self._draw_warning)
+        self.models.listed.connect(self._offer_denoisers)
+        for switch in (self.subfolders, *self.switches.values()):
+            switch.clicked.connect(self.check)
         for edit in self.edits.values():
             edit.editingFinished.connect(partial(self._typed, edit))
 
@@ -116,12 +136,14 @@ class ApplyForm(QWidget):
             self.check()
 
     def _new_model(self) -> None:
-        self.edits["threshold"].clear()
+        for name in ("threshold", "nucleus_size"):
+            self.edits[name].clear()
+        self.denoiser.offer(self.models.denoisers or [("As in training", None)])
         self._start_afresh()
 
     def _new_images(self) -> None:
-        self.edits["axes"].clear()
-        self.edits["voxel_size_um"].clear()
+        for name in ("axes", "voxel_size_um", "intensity_range", "scenes", "dataset"):
+            self.edits[name].clear()
         if isinstance(path := self.images.chosen, Path) and self.out.path in (
             None,
             self._suggested,
@@ -144,6 +166,12 @@ class ApplyForm(QWidget):
         self.image_hint.say(outlook.summary)
         reveal(self._out_row, self.to_files)
         reveal(self._edit_rows["threshold"], not model or model.method.gives_labels)
+        reveal(self._edit_rows["nucleus_size"], bool(model and model.nucleus_width))
+        reveal(self._edit_rows["keep_channels"], bool(model and not model.method.gives_labels))
+        typed = self.edits["voxel_size_um"].text()
+        if typed and outlook.scene and isinstance(self.images.chosen, tuple):
+            remember_voxel_size(self.images.chosen, outlook.scene.samples[0].voxel_size_um)
+        self._offer_denoisers()
         self._offer_channels()
         self._draw_warning()
         self.changed.emit()
@@ -152,15 +180,16 @@ class ApplyForm(QWidget):
                 (model.card and model.card.source_channels) or model.network.channels
             )
 
+    def _offer_denoisers(self) -> None:
+        model, options = self.outlook.model, self.models.denoisers
+        self.denoiser.offer(options or [("As in training", None)], self.denoiser.value)
+        reveal(self._denoiser_row, len(options) > 1 and bool(model and model.method.gives_labels))
+
     def _offer_channels(self) -> None:
         model, stack, scene = self.outlook.model, self.outlook.stack, self.outlook.scene
         count = stack.channels if stack and model and model.network.channels == 1 else 0
         if stack and count > 1:
-            names = [
-                *stack.channel_names,
-                *(f"Channel {n}" for n in range(len(stack.channel_names), count)),
-            ]
-            options: list[Option] = [(names[n], (n,)) for n in range(count)]
+            options: list[Option] = [(name, (n,)) for n, name in enumerate(stack.channel_titles)]
             chosen = scene.samples[0].channels if scene else None
             self.channel.offer(options if scene else [("Choose one", None), *options], chosen)
         elif stack:
@@ -185,3 +214,9 @@ def _edit(field: About) -> QLineEdit:
     edit = QLineEdit(placeholderText=field.unset)
     edit.setToolTip(tip(field.help))
     return edit
+
+
+def _switch(text: str, tooltip: str) -> QCheckBox:
+    switch = QCheckBox(text)
+    switch.setToolTip(tip(tooltip))
+    return switch

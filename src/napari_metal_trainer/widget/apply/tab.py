@@ -1,9 +1,9 @@
 """Applies a model to a layer, a file or a folder."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
@@ -13,6 +13,7 @@ from napari_metal_trainer.api.outlook import apply_to_folder, apply_to_layer
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.apply.folder_job import Applied
 from napari_metal_trainer.apply.inputs import Scene
+from napari_metal_trainer.apply.outputs.summary import PAGE_FILE
 from napari_metal_trainer.apply.outputs.targets import OUTDATED
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.events import Event, Fallback, Notice
@@ -25,6 +26,9 @@ from napari_metal_trainer.widget.ui.forms import Card, Cards, link
 from napari_metal_trainer.widget.ui.tasks import Task
 from napari_metal_trainer.widget.viewer.overlays import add_result
 
+if TYPE_CHECKING:
+    from napari_metal_trainer.widget.apply.results import ResultsPage
+
 CARDS_KEPT = 6
 FAILURES_LISTED = 30
 
@@ -32,7 +36,7 @@ FAILURES_LISTED = 30
 class ApplyTab(QWidget):
     def __init__(self, state: DockState) -> None:
         super().__init__()
-        self._viewer = state.viewer
+        self._state, self._viewer = state, state.viewer
         self._finish: Callable[[Any], None] = lambda result: None
         self.task = Task(self, "Applying the model")
         self.engine = EngineCard()
@@ -41,8 +45,12 @@ class ApplyTab(QWidget):
         self.button = button("Apply", "Run the model on the images.", self.apply, primary=True)
         self.progress = ProgressRow(self.task, tooltip="Stop. Finished files are kept.")
         self.outcome = Cards()
+        measure = link("Measure labels…", "A table of any labels over any image.", self._measure)
         parts = (self.engine, self.form, self.guide, self.button, self.progress, self.outcome)
-        column(self, *parts, margin=6).addStretch()
+        self._first_page = QWidget()
+        (layout := column(self._first_page, *parts)).addStretch()
+        layout.addWidget(measure)
+        self._layout = column(self, self._first_page, margin=6)
         self._connect(state)
         self._take_run(state.current_run)
         self.form.images.follow_layers()
@@ -54,12 +62,32 @@ class ApplyTab(QWidget):
             return
         self.outcome.clear()
         if isinstance(chosen, tuple):
-            self._finish = partial(self._show_layer, chosen[0])
+            self._finish = partial(self._show_layer, chosen)
             self.task.start(partial(apply_to_layer, request))
         else:
             assert request.out is not None
             self._finish = partial(self._show_files, request.out)
             self.task.start(partial(apply_to_folder, request, overwrite))
+
+    @cached_property
+    def results(self) -> "ResultsPage":
+        """Made when it is first needed, since its imports are slow."""
+        from napari_metal_trainer.widget.apply.results import ResultsPage
+
+        self._layout.addWidget(page := ResultsPage(self._viewer))
+        page.back.clicked.connect(page.hide)
+        page.back.clicked.connect(self._first_page.show)
+        self._state.closed.connect(page.measures.watcher.close)
+        self._state.closed.connect(page.measures.let_go)
+        return page
+
+    def _turn_page(self) -> "ResultsPage":
+        self._first_page.hide()
+        self.results.show()
+        return self.results
+
+    def _measure(self, *what: Any) -> None:
+        self._turn_page().show_layers(*what)
 
     def showEvent(self, event: Any) -> None:
         self.form.models.refresh()
@@ -85,7 +113,7 @@ class ApplyTab(QWidget):
     def _obstacle(self) -> tuple[str, Level] | None:
         form = self.form
         obstacles: list[tuple[object, str, Level]] = [
-            (not form.models.path, "Train a model first, or open a model folder.", "hint"),
+            (not form.models.path, "Choose a model.", "hint"),
             (not form.images.chosen, "Open an image in napari, or choose files.", "hint"),
             (form.task.busy, "Reading the images…", "hint"),
             (form.outlook.problem, form.outlook.problem, "error"),
@@ -105,19 +133,22 @@ class ApplyTab(QWidget):
     def _hear(self, event: Event) -> None:
         scene = self.form.outlook.scene
         if isinstance(event, Fallback | Notice) and not (scene and event.message in scene.warnings):
-            self._say(event.message, "warning")
+            self._say(event.message, "warning" if getattr(event, "is_warning", True) else "info")
 
     def _cancelled(self) -> None:
         kept = " Finished files are kept; apply again to do the rest." if self.form.to_files else ""
         self._say(f"Cancelled.{kept}", "info")
 
-    def _show_layer(self, layer: Any, done: tuple[Scene, Array]) -> None:
+    def _show_layer(self, layers: tuple[Any, ...], done: tuple[Scene, Array]) -> None:
         scene, result = done
-        added = add_result(self._viewer, layer, scene, result)
+        added = add_result(self._viewer, layers[0], scene, result)
         found = ""
         if result.dtype.kind == "i" and scene.stack.size("T") == 1:
             found = f"{count_text(int(result.max()), 'nucleus', 'nuclei')} found. "
-        self._say(f"{found}The result is the new layer “{added.name}”.", "success")
+        table = partial(self._measure, layers, added, scene.stack.short_axes)
+        actions = [button("Measure", "A table and a plot of the nuclei.", table)]
+        text = f"{found}The result is the new layer “{added.name}”."
+        self.outcome.add(Card(text, "success", *(actions if result.dtype.kind == "i" else [])))
 
     def _show_files(self, out: Path, applied: Applied) -> None:
         # The list below takes the place of the cards that announced each failure.
@@ -126,6 +157,9 @@ class ApplyTab(QWidget):
             card.setHidden(card.message.text().endswith(tuple(reasons)))
         url = QUrl.fromLocalFile(str(out.absolute()))
         actions = [link("Open folder", str(out), lambda: QDesktopServices.openUrl(url))]
+        if (out / PAGE_FILE).exists():
+            step = partial(self._step_through, out.absolute())
+            actions.append(button("Check and measure", "Step through the results.", step))
         if any(reason.endswith(OUTDATED) for reason in reasons):
             again = partial(self.apply, overwrite=True)
             actions.append(link("Overwrite", "Replace the earlier results.", again))
@@ -135,6 +169,9 @@ class ApplyTab(QWidget):
             if (rest := len(lines) - FAILURES_LISTED) > 0:
                 lines[FAILURES_LISTED:] = [f"… and {rest:,} more."]
             self.outcome.add(Card("\n\n".join(lines), "error"))
+
+    def _step_through(self, out: Path) -> None:
+        self._turn_page().show_folder(out)
 
     def _say(self, text: str, level: Level) -> None:
         self.outcome.add(Card(text, level), keep=CARDS_KEPT)

@@ -24,7 +24,13 @@ from napari_metal_trainer.widget.ui.draft import Draft
 from napari_metal_trainer.widget.ui.forms import Rows, Selector, link, reveal
 from napari_metal_trainer.widget.ui.tasks import Task
 from napari_metal_trainer.widget.viewer.axes_dialog import ReadingDialog
-from napari_metal_trainer.widget.viewer.selection import is_open, offered, remember_voxel_size
+from napari_metal_trainer.widget.viewer.selection import (
+    channels_of,
+    is_open,
+    offered,
+    remember_voxel_size,
+    title_of,
+)
 
 if TYPE_CHECKING:
     from napari_metal_trainer.labelling.work import Work
@@ -73,9 +79,9 @@ class Subject(Rows):
         self._channel_row = self.add("Channel", self.channels.native)
 
     @property
-    def layers(self) -> list[Any]:
+    def layers(self) -> tuple[Any, ...]:
         """All the channels of the image."""
-        return [each for each in offered(self._viewer, Image) if _group(each) == _group(self.layer)]
+        return channels_of(self._viewer, self.layer)
 
     def follow_layers(self) -> None:
         images = offered(self._viewer, Image)
@@ -99,7 +105,7 @@ class Subject(Rows):
             self.failed.emit(str(error))
         else:
             self._place = 0
-            self._load(self.files[0] if self.files else path, scene, replaced=[])
+            self._load(self.files[0] if self.files else path, scene, replaced=())
 
     def step(self, by: int) -> None:
         self._place += by
@@ -110,12 +116,14 @@ class Subject(Rows):
         if path := ask_for_path(self, f"Choose a {kind} to label", kind):
             self.open_path(path.absolute())
 
-    def _load(self, path: Path, scene: int, replaced: list[Any], axes: str | None = None) -> None:
+    def _load(
+        self, path: Path, scene: int, replaced: tuple[Any, ...], reading: ReadOptions | None = None
+    ) -> None:
         from napari_metal_trainer.data.io.file_layers import file_layers
 
-        self.loading.call(lambda: (file_layers(path, scene, axes), replaced))
+        self.loading.call(lambda: (file_layers(path, scene, reading), replaced))
 
-    def _replace_layers(self, loaded: tuple[list[Any], list[Any]]) -> None:
+    def _replace_layers(self, loaded: tuple[list[Any], tuple[Any, ...]]) -> None:
         added = [self._viewer.add_image(data, **keywords) for data, keywords, _ in loaded[0]]
         self.choose(added[0])
         for layer in loaded[1]:
@@ -143,7 +151,7 @@ class Subject(Rows):
     def _take(self, work: "Work") -> None:
         origin = self.layer.metadata.get(FILE_KEY)
         if origin and origin.axes != work.stack.axes:
-            return self._load(origin.path, origin.scene or 0, self.layers, work.reading.axes)
+            return self._load(origin.path, origin.scene or 0, self.layers, work.reading)
         self.work = work
         remember_voxel_size(self.layers, work.reading.voxel_size_um)
         self._show()
@@ -163,9 +171,9 @@ class Subject(Rows):
         self._read(axes=self._draft.get("axes"), voxel_size_um=self.layer.metadata.get(VOXEL_KEY))
 
     def _show(self) -> None:
-        groups = {_group(layer): layer for layer in reversed(offered(self._viewer, Image))}
-        options = [(_title(layer), layer) for layer in reversed(groups.values())]
-        self.images.offer(options or [("No image is open", None)], groups.get(_group(self.layer)))
+        firsts = {channels_of(self._viewer, each)[0]: None for each in offered(self._viewer, Image)}
+        options = [(title_of(layer), layer) for layer in firsts]
+        self.images.offer(options or [("No image is open", None)], next(iter(self.layers), None))
         self.summary.say(image_summary(self.work.samples) if self.work else "")
         self._edit.setVisible(self.layer is not None)
         reveal(self._folder_row, len(self.files) > 1)
@@ -188,15 +196,6 @@ def _open_work(source: Source, typed: dict[str, Any], file: Path | None) -> "Wor
     return Work(source, ReadOptions(**typed), file)
 
 
-def _group(layer: Any) -> object:
-    origin = layer is not None and layer.metadata.get(FILE_KEY)
-    return (origin.path, origin.scene, origin.axes) if origin else id(layer)
-
-
 def _file(layer: Any) -> Path | None:
     origin = layer is not None and layer.metadata.get(FILE_KEY)
     return origin.path if origin else None
-
-
-def _title(layer: Any) -> str:
-    return str((_file(layer) or layer).name)

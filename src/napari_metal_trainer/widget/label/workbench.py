@@ -183,7 +183,7 @@ class Workbench(QWidget):
         if isinstance(event, Step):
             left = duration_text(event.seconds_left)
             self._learning.show_progress(f"Learning, {left} left", event.fraction)
-        elif isinstance(event, Fallback | Notice) and not _is_plain_size(event.message):
+        elif isinstance(event, Fallback) or (isinstance(event, Notice) and event.is_warning):
             self.say(event.message, "warning")
 
     def _take_run(self, run: Run) -> None:
@@ -197,8 +197,3 @@ class Workbench(QWidget):
             self.find_nuclei()
         violet = " The violet part was kept aside to check it." if run.has_model else ""
         self.say(f"{run.record.message}{violet}", "success" if run.has_model else "info")
-
-
-def _is_plain_size(message: str) -> bool:
-    """The row above shows it already."""
-    return message.startswith("The nuclei are about") and ", but " not in message

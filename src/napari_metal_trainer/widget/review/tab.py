@@ -6,9 +6,9 @@ from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
-from napari_metal_trainer.api.label import LABELLING_FILE
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.errors import InputError
+from napari_metal_trainer.core.run.folder import LABELLING_FILE
 from napari_metal_trainer.widget.review.denoising import DenoisingPanel
 from napari_metal_trainer.widget.review.export import Sharing
 from napari_metal_trainer.widget.review.runs import Opened, RunList, open_run
@@ -80,6 +80,7 @@ class ReviewTab(QWidget):
         self._state.run_changed.connect(self._follow_run)
         self.runs.picked.connect(self._state.set_run)
         self.runs.listed.connect(self._choose_newest)
+        self.runs.deleted.connect(self._forget_run)
         self.runs.failed.connect(self.problem.say)
         self.task.succeeded.connect(self._show)
         self.task.failed.connect(self.problem.say)
@@ -102,6 +103,11 @@ class ReviewTab(QWidget):
             self.problem.say("")
             self._show(None)
             self.task.call(partial(open_run, run))
+
+    def _forget_run(self) -> None:
+        self._state.current_run = self._stamp = None
+        self._show(None)
+        self._refresh()
 
     def _choose_newest(self) -> None:
         if self._state.current_run is None and self.runs.entries:

@@ -1,6 +1,7 @@
 """The settings as the form has them, valid or not."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QObject, Signal
@@ -8,13 +9,22 @@ from qtpy.QtCore import QObject, Signal
 from napari_metal_trainer.core.settings import (
     DEFAULT_MINUTES,
     SETTINGS,
+    STARTER,
+    STARTER_MINUTES,
     ReadOptions,
     Region,
     Settings,
 )
 from napari_metal_trainer.data.settings_file import make_settings
 
-ABOUT_THE_DATA = (*ReadOptions.model_fields, "split_binary_masks", "as_planes", "struct_axis")
+ABOUT_THE_DATA = (
+    *ReadOptions.model_fields,
+    "split_binary_masks",
+    "mask_meaning",
+    "mask_background",
+    "as_planes",
+    "struct_axis",
+)
 """These are forgotten when other images are chosen."""
 _SHARED = (
     *ReadOptions.model_fields,
@@ -38,7 +48,8 @@ class Draft(QObject):
 
     @property
     def minutes(self) -> Any:
-        return None if self.get("steps") else self.get("minutes") or DEFAULT_MINUTES
+        usual = STARTER_MINUTES if self.get("start_from") == Path(STARTER) else DEFAULT_MINUTES
+        return None if self.get("steps") else self.get("minutes") or usual
 
     @property
     def needs_labels(self) -> bool:
@@ -67,4 +78,6 @@ class Draft(QObject):
         values: Mapping[str, Any] = {**self._values[self.method], "regions": regions}
         known = SETTINGS[self.method].model_fields
         given = {name: value for name, value in values.items() if name in known}
+        if given.get("start_from"):  # or the planner might take another time than the form shows
+            given["minutes"] = self.minutes
         return make_settings(self.method, {k: v for k, v in given.items() if v is not None})

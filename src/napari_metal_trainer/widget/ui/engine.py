@@ -1,6 +1,7 @@
 """The engine's set-up, what the machine has to train with, and the doctor."""
 
 import threading
+from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QObject, QTimer, Signal
@@ -12,12 +13,13 @@ from napari_metal_trainer.api.machine import (
     engine_ready,
     measure_hardware,
     probe,
+    pytorch_offer,
     set_up_engine,
 )
 from napari_metal_trainer.core.events import Listener
 from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.widget.ui.controls import Message, ProgressRow, button, tip
-from napari_metal_trainer.widget.ui.forms import Card, Dialog
+from napari_metal_trainer.widget.ui.forms import Card, Dialog, link
 from napari_metal_trainer.widget.ui.preferences import preferences
 from napari_metal_trainer.widget.ui.tasks import Task
 
@@ -112,6 +114,45 @@ class EngineCard(Card):
     def _fail(self, problem: str) -> None:
         self.say(problem, "error")
         self.show()
+
+
+class PyTorchCard(Card):
+    """Behind a link that shows only where the second back end is worth its download."""
+
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.task, self._looking = (
+            Task(self, "Setting up PyTorch"),
+            Task(self, "Looking for PyTorch"),
+        )
+        self.offer = link("Try PyTorch…", "A second way to use this computer's GPU.", self.show)
+        self.set_up = button(
+            f"Set up PyTorch ({download_size_text('pytorch')})",
+            "Download it into a folder of its own. Auto then takes whichever is faster.",
+            lambda: self.task.start(partial(set_up_engine, "pytorch")),
+        )
+        self.append(self.set_up)
+        self.append(ProgressRow(self.task, tooltip="Stop the download. You can start it again."))
+        self.task.busy_changed.connect(self.set_up.setHidden)
+        self.task.succeeded.connect(self._finish)
+        self._looking.succeeded.connect(self._show_reason)
+        for task in (self.task, self._looking):
+            task.failed.connect(partial(self.say, level="error"))
+        self._show_reason("")
+        soon = QTimer(self, interval=FIRST_LOOK_MS, singleShot=True)
+        soon.timeout.connect(lambda: self._looking.call(pytorch_offer))
+        soon.start()
+
+    def _show_reason(self, reason: str) -> None:
+        self.say(reason, "info")
+        self.offer.setHidden(not reason)
+        self.hide()
+
+    def _finish(self) -> None:
+        self._show_reason("")
+        self.changed.emit()
 
 
 class DoctorDialog(Dialog):

@@ -6,9 +6,10 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
-from napari.layers import Labels
+from napari.layers import Image, Labels
 
 from napari_metal_trainer.data.io.layer_sources import (
+    FILE_KEY,
     VOXEL_KEY,
     source_from_channels,
     source_from_layer,
@@ -118,3 +119,19 @@ def remember_voxel_size(layers: Iterable[Any], size: Any) -> None:
         layer.metadata.pop(VOXEL_KEY, None)
         if size:
             layer.metadata[VOXEL_KEY] = tuple(map(float, size))
+
+
+def channels_of(viewer: Any, layer: Any) -> tuple[Any, ...]:
+    """With those that our reader has split off the same image."""
+
+    def image(each: Any) -> object:
+        origin = each is not None and each.metadata.get(FILE_KEY)
+        return origin.opening if origin else each
+
+    return tuple(each for each in offered(viewer, Image) if image(each) is image(layer))
+
+
+def title_of(layer: Any) -> str:
+    """Of the image that it is a channel of."""
+    origin = layer.metadata.get(FILE_KEY)
+    return str(origin.path.name if origin and origin.channel is not None else layer.name)

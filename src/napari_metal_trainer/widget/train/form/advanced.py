@@ -16,7 +16,7 @@ from napari_metal_trainer.widget.ui.fields import parsed, shown
 from napari_metal_trainer.widget.ui.forms import Fold, Rows, Selector, link, reveal
 from napari_metal_trainer.widget.ui.preferences import prefer, preferences
 
-IN_THE_FORM = {*ReadOptions.model_fields, "device", "start_from", "regions"}
+IN_THE_FORM = {*ReadOptions.model_fields, "device", "start_from", "denoiser", "regions"}
 FIELDS = {name: x for name, x in about(*SETTINGS.values()).items() if name not in IN_THE_FORM}
 
 

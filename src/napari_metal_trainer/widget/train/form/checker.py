@@ -29,7 +29,7 @@ class Checker(QObject):
         self.result: Preflight | None = None
         self.problem = ""
         self.fraction = 0.0
-        self._key: tuple[Selection, Hashable, object] | None = None
+        self._key: tuple[Selection, Hashable, object, object] | None = None
         self._work: Any = None
         self._paused = self._due = False
         self._task = Task(self, "Checking the images")
@@ -47,7 +47,12 @@ class Checker(QObject):
         from napari_metal_trainer.data.survey.survey import reading_key
 
         plain = settings.replace(regions=()) if settings.needs_labels else settings
-        key = (selection, reading_key(plain), settings.start_from)
+        key = (
+            selection,
+            reading_key(plain),
+            settings.start_from,
+            getattr(settings, "denoiser", None),
+        )
         if key == self._key and not edited:
             return
         work = partial(_check, settings, *selection.sources(settings.needs_labels))

@@ -27,7 +27,11 @@ class DataRows(QObject):
         rows.add("Image", picker.images.native, picker.image_folder)
         rows.add("", self.image_summary, self.edit)
         self._labels_row = rows.add("Labels", picker.labels.native, picker.labels_folder)
-        rows.add("", self.label_summary)
+        self.learnt = link(
+            "Show", "See the labels as they will be learnt, one image after another."
+        )
+        self.learnt.setStyleSheet("text-align: center")
+        rows.add("", self.label_summary, self.learnt)
         self._boxes_row = rows.add("Labelled", self.boxes.selector.native, self.boxes.add)
         rows.add("", self.boxes.planes)
 
@@ -43,6 +47,7 @@ class DataRows(QObject):
         self.picker.labels_folder.setVisible(bool(selection.image_path))
         labels = survey.label_summary if survey else blank if selection.has_labels else ""
         self.label_summary.say(labels if segmenting else "")
+        self.learnt.setVisible(bool(segmenting and survey and survey.split))
         self.follow_selection()
 
     def follow_selection(self) -> None:

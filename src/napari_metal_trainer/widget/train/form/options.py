@@ -5,15 +5,18 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
-from napari_metal_trainer.api.history import RunEntry
+from napari_metal_trainer.api.history import RunEntry, denoiser_options
+from napari_metal_trainer.core.fields import about
 from napari_metal_trainer.core.hardware import Hardware
+from napari_metal_trainer.core.settings import STARTER, StarDistSettings
 from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.widget.ui.controls import ask_for_path, button, row
 from napari_metal_trainer.widget.ui.draft import Draft
 from napari_metal_trainer.widget.ui.forms import Option, Selector
 
 _TIMES = {
-    2: "About 2 minutes: a first look",
+    1: "About 1 minute",
+    2: "About 2 minutes",
     5: "About 5 minutes",
     10: "About 10 minutes",
     30: "About 30 minutes",
@@ -37,7 +40,11 @@ class Options:
         self.method_row = row(*self.methods.values())
         self.start = Selector(
             "Train a new model, or improve one that already knows similar images.",
-            lambda path: draft.change(start_from=path),
+            self.choose_start,
+        )
+        self._start_is_chosen = False
+        self.denoiser = Selector(
+            about(StarDistSettings)["denoiser"].help, lambda path: draft.change(denoiser=path)
         )
         self.start_folder = button(
             "Folder…", "Start from a run folder, or any StarDist or N2V model folder.", self._browse
@@ -50,6 +57,18 @@ class Options:
             "Auto tries the GPU, and takes it if it computes correctly and is the faster.",
             lambda choice: draft.change(device=choice),
         )
+
+    def choose_start(self, path: Path | None) -> None:
+        self._start_is_chosen = True
+        self._draft.change(start_from=path)
+
+    def follow_channels(self, channels: int) -> bool:
+        """Until the user chooses, one channel begins with the starter. Whether that is a change."""
+        start, wanted = self._draft.get("start_from"), Path(STARTER) if channels == 1 else None
+        free = self._draft.needs_labels and not self._start_is_chosen
+        if changes := free and start != wanted and start in (None, Path(STARTER)):
+            self._draft.change(start_from=wanted)
+        return changes
 
     def show(self, hardware: Hardware | None, earlier: list[RunEntry]) -> None:
         for method, each in self.methods.items():
@@ -66,6 +85,9 @@ class Options:
             (r.title, r.path) for r in earlier if r.has_model and r.method == self._draft.method
         ]
         options: list[Option] = [("A new model", None), *models[:MOST_LISTED]]
+        if self._draft.needs_labels:
+            options.insert(0, ("The starter", Path(STARTER)))
+        self.denoiser.offer(denoiser_options(earlier, "No"), self._draft.get("denoiser"))
         chosen = self._draft.get("start_from")
         if chosen not in [path for _, path in options]:
             options.append((Path(chosen).name, chosen))
@@ -83,4 +105,4 @@ class Options:
 
     def _browse(self) -> None:
         if path := ask_for_path(self._parent, "Choose a run or model folder", "folder"):
-            self._draft.change(start_from=path)
+            self.choose_start(path)

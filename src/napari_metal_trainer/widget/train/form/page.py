@@ -5,7 +5,7 @@ from typing import Any
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QScrollArea, QWidget
 
-from napari_metal_trainer.api.history import RunEntry
+from napari_metal_trainer.api.history import RunEntry, denoiser_options
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.findings import Finding, Fix, Place
 from napari_metal_trainer.core.plan import Plan
@@ -21,8 +21,8 @@ from napari_metal_trainer.widget.train.form.options import Options
 from napari_metal_trainer.widget.train.form.places import Places
 from napari_metal_trainer.widget.ui.controls import column
 from napari_metal_trainer.widget.ui.draft import Draft
-from napari_metal_trainer.widget.ui.engine import EngineCard, Machine
-from napari_metal_trainer.widget.ui.forms import Cards, Rows
+from napari_metal_trainer.widget.ui.engine import EngineCard, Machine, PyTorchCard
+from napari_metal_trainer.widget.ui.forms import Cards, Rows, reveal
 from napari_metal_trainer.widget.ui.tasks import explain
 from napari_metal_trainer.widget.viewer.layer_events import LayerWatcher
 
@@ -51,6 +51,7 @@ class TrainForm(QWidget):
         self.picker = self.data.picker
         self.gauge = MemoryGauge()
         self.engine = EngineCard()
+        self.pytorch = PyTorchCard()
         self.notices = Cards()
         self.findings = FindingList()
         self.advanced = Advanced(self.draft)
@@ -76,8 +77,11 @@ class TrainForm(QWidget):
     def _lay_out(self, rows: Rows) -> None:
         rows.add_gap()
         rows.add("Start", self.options.start.native, self.options.start_folder)
+        self._denoiser_row = rows.add("Denoise", self.options.denoiser.native)
         rows.add("Time", self.options.time.native)
         rows.add("Device", self.options.device.native)
+        rows.add("", self.pytorch.offer)
+        rows.add("", self.pytorch)
         rows.add("Memory", self.gauge.bar, self.gauge.details)
         rows.add("", self.gauge.breakdown)
         inside = QWidget()
@@ -98,11 +102,13 @@ class TrainForm(QWidget):
         self.watcher.selected.connect(self.data.follow_selection)
         self.checker.changed.connect(self._draw)
         self.machine.changed.connect(self._draw)
+        self.pytorch.changed.connect(self._look_around)
         self.engine.changed.connect(self._look_around)
         self.advanced.folder_changed.connect(self.machine.measure)
         self.findings.show_requested.connect(self._show_place)
         self.findings.fix_requested.connect(self._fix)
         self.findings.edit_requested.connect(self.data.edit_reading)
+        self.data.learnt.clicked.connect(self._show_as_learnt)
         self.places.failed.connect(self.notices.complain)
 
     def _look_around(self) -> None:
@@ -137,9 +143,14 @@ class TrainForm(QWidget):
         self._draw()
 
     def _draw(self) -> None:
+        facts = self.checker.result.survey.facts if self.checker.result else None
+        if facts and self.options.follow_channels(facts.channels):
+            return  # the change has drawn the form
         now = self._situation()
         self.plan = now.plan
         self.options.show(self.machine.hardware, self.earlier)
+        denoisers = len(denoiser_options(self.earlier, "")) > 1
+        reveal(self._denoiser_row, self.draft.needs_labels and denoisers)
         self.data.show()
         self.gauge.show(now.plan.memory if now.plan else None)
         self.findings.set_findings(findings := worth_listing(now))
@@ -177,6 +188,10 @@ class TrainForm(QWidget):
         if self.checker.result and self._settings:
             survey = self.checker.result.survey
             self.places.show(place, self.picker.selection, survey, self._settings)
+
+    def _show_as_learnt(self) -> None:
+        if self.checker.result:
+            self.places.show_as_learnt(self.checker.result.survey)
 
     def _fix(self, fix: Fix) -> None:
         self.draft.change(**fix.changes)

@@ -1,6 +1,7 @@
 """The Show button of a finding."""
 
 from functools import partial
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import QObject, Signal
@@ -23,6 +24,7 @@ from napari_metal_trainer.widget.viewer.camera import (
 from napari_metal_trainer.widget.viewer.selection import Selection
 
 if TYPE_CHECKING:
+    from napari_metal_trainer.data.survey.pieces import Piece
     from napari_metal_trainer.data.survey.survey import Survey
 
 MARGIN = 48
@@ -36,7 +38,7 @@ class Places(QObject):
     def __init__(self, viewer: Any, parent: QObject) -> None:
         super().__init__(parent)
         self._viewer = viewer
-        self._own = OwnLayers(viewer)
+        self._own, self._visits = OwnLayers(viewer), count()
         self._task = Task(self, "Reading a part of an image")
         self._task.succeeded.connect(self._show_excerpt)
         self._task.failed.connect(self.failed)
@@ -49,6 +51,12 @@ class Places(QObject):
             show_in_layers(self._viewer, selection, sample.info, place, settings.axes)
         else:
             self._task.call(partial(_read, sample, place, selection, settings))
+
+    def show_as_learnt(self, survey: "Survey") -> None:
+        assert survey.split is not None
+        pieces = survey.split.training + survey.split.held_out
+        piece = pieces[next(self._visits) % len(pieces)]
+        self._task.call(partial(_read_piece, survey.opened[piece.sample], piece))
 
     def clear(self) -> None:
         self._task.abandon()
@@ -74,6 +82,16 @@ def _read(
     labels = mask.read(box.slices)[..., 0].astype("int64") if mask else None
     image = sample.read(box.slices)
     return Excerpt(sample.info.name, box.start, sample.voxel_size_um, image, labels), place
+
+
+def _read_piece(sample: Sample, piece: "Piece") -> tuple[Excerpt, Place]:
+    """What is left out of training shows no label."""
+    assert piece.labels is not None
+    box, name = piece.box, f"{sample.info.name} as learnt"
+    excerpt = Excerpt(
+        name, box.start, sample.voxel_size_um, sample.read(box.slices), piece.labels.clip(0)
+    )
+    return excerpt, Place(sample=piece.sample, start=box.start, stop=box.stop)
 
 
 def _labels_of(sample: Sample, selection: Selection, settings: Settings) -> Sample | None:
