@@ -4,6 +4,7 @@ N2V never sees a truth, so it is scored on the images that it trained on.
 """
 
 import argparse
+import json
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -50,6 +51,25 @@ def confocal(name: str, train: Train, **changes: Any) -> Scored:
     return psnr, f"{psnr:.2f} dB"
 
 
+def two_channels(train: Train, **changes: Any) -> Scored:
+    (mice, mice_truth), (fish, fish_truth) = map(real_data.confocal, ("mice", "fish"))
+    both = np.stack([tifffile.imread(mice), tifffile.imread(fish)])
+    run = train(nmt.N2VSettings(axes="CYX", **changes), both)
+    denoised = run.predict(both, axes="CYX", on_event=ignore)
+    first, second = map(real_data.psnr, (mice_truth, fish_truth), denoised, (255, 255))
+    return first, f"mice {first:.2f} dB, fish {second:.2f} dB"
+
+
+def photographs(train: Train, **changes: Any) -> Scored:
+    noisy, truths = real_data.noisy_photographs()
+    run = train(nmt.N2VSettings(**changes), list(noisy))
+    denoised = run.predict(noisy, axes="TYX", on_event=ignore)
+    psnr = float(
+        np.mean([real_data.psnr(*pair, 255) for pair in zip(truths, denoised, strict=True)])
+    )
+    return psnr, f"{psnr:.2f} dB"
+
+
 def noise_3d(train: Train, **changes: Any) -> Scored:
     noisy, truths = real_data.simulated_noise()
     run = train(nmt.N2VSettings(axes="ZYX", **changes), noisy)
@@ -63,21 +83,27 @@ CASES: dict[str, tuple[Callable[..., Scored], dict[str, Any]]] = {
     "embryos-half-boxed": (partial(nuclei, "embryos", half_boxed=True), {"minutes": 5}),
     "organoids": (partial(nuclei, "organoids"), {"minutes": 5}),
     "nuclei2d": (partial(nuclei, "nuclei2d"), {"minutes": 5}),
-    "mice": (partial(confocal, "mice"), {"minutes": 2}),
+    "mice": (partial(confocal, "mice"), {"minutes": 3}),
+    "fish": (partial(confocal, "fish"), {"minutes": 3}),
+    "two-channels": (two_channels, {"steps": 600}),
+    "photographs": (photographs, {"steps": 1500}),
     "noise-3d": (noise_3d, {"minutes": 3}),
     "embryos-native": (partial(nuclei, "embryos"), {"steps": 600, "layout": "native"}),
     "embryos-folded": (partial(nuclei, "embryos"), {"steps": 600, "layout": "folded"}),
 }
 
 
-def measure(name: str, seed: int, minutes: float | None, folder: Path) -> tuple[float, float]:
+def measure(
+    name: str, seed: int, minutes: float | None, folder: Path, **overrides: Any
+) -> tuple[float, float]:
     """Prints a case's figures. Returns the training's whole wall time in minutes, and its score."""
     case, changes = CASES[name]
     if minutes:
         changes = changes | {"minutes": minutes, "steps": None}
+    changes = changes | ({"minutes": None} if "steps" in overrides else {}) | overrides
     training = TimedTraining(Path(tempfile.mkdtemp(prefix=f"{name}-{seed}-", dir=folder)))
     score, text = case(training, seed=seed, **changes)
-    print(f"{name}, seed {seed}: {text}; {training}", flush=True)
+    print(f"{name}, seed {seed} {overrides or ''}: {text}; {training}", flush=True)
     return training.seconds / 60, score
 
 
@@ -85,12 +111,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--minutes", type=float, help="in place of each case's own length")
+    parser.add_argument("--set", type=json.loads, default={}, help='such as {"steps": 600}')
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--keep", type=Path, help="a folder for the runs")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for name, seed in ((name, seed) for name in args.cases for seed in args.seeds):
-            measure(name, seed, args.minutes, args.keep or Path(scratch))
+            measure(name, seed, args.minutes, args.keep or Path(scratch), **args.set)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+import skimage.data
 import tifffile
 from scipy.ndimage import gaussian_filter
+from skimage.color import rgb2gray
 
 from napari_metal_trainer.core.arrays.matching import Overlaps, Tally
 from napari_metal_trainer.core.base import Array
@@ -54,3 +56,24 @@ def simulated_noise(embryos: range = range(1, 5)) -> tuple[list[Array], list[Arr
         smooth = gaussian_filter(stack[8:40, 12:108, 12:108].astype(np.float32), 0.7)
         truths.append((smooth - smooth.min()) / (np.percentile(smooth, 99.9) - smooth.min()))
     return [(t + rng.normal(0, 0.15, t.shape)).astype(np.float32) for t in truths], truths
+
+
+def noisy_photographs() -> tuple[Array, Array]:
+    """The middles of scikit-image's bundled photographs in grey, with noise of 25 and without."""
+    names = (
+        "astronaut",
+        "brick",
+        "camera",
+        "chelsea",
+        "coffee",
+        "coins",
+        "grass",
+        "gravel",
+        "moon",
+    )
+    truths = []
+    for picture in (getattr(skimage.data, name)() for name in names):
+        grey = 255 * rgb2gray(picture) if picture.ndim == 3 else picture
+        truths.append(grey[tuple(slice(n // 2 - 144, n // 2 + 144) for n in grey.shape)])
+    clean = np.array(truths, np.float32)
+    return clean + np.random.default_rng(0).normal(0, 25, clean.shape).astype(np.float32), clean

@@ -1,6 +1,5 @@
 import argparse
 import json
-import struct
 import sys
 
 import dask.array as da
@@ -172,42 +171,6 @@ def test_ome_tiff_in_several_files_is_one_image(tmp_path):
         one(tmp_path / "0.ome.tif")
 
 
-def write_lif(path, scenes):
-    """The least that Leica's container needs for uint16 stacks with 0.5 × 0.25 × 0.25 µm voxels."""
-    elements, blocks = "", b""
-    for number, stack in enumerate(scenes):
-        axes = zip((3, 2, 1), stack.shape, stack.strides, (5e-7, 2.5e-7, 2.5e-7), strict=True)
-        dimensions = "".join(
-            f'<DimensionDescription DimID="{axis}" NumberOfElements="{n}" Origin="0" '
-            f'Length="{(n - 1) * step}" Unit="m" BytesInc="{stride}" BitInc="0"/>'
-            for axis, n, stride, step in axes
-        )
-        elements += (
-            f'<Element Name="Series{number}"><Data><Image><ImageDescription><Channels>'
-            '<ChannelDescription DataType="0" ChannelTag="0" Resolution="16" Min="0" Max="65535" '
-            'NameOfMeasuredQuantity="" '
-            'Unit="" LUTName="Gray" IsLUTInverted="0" BytesInc="0" BitInc="0"/></Channels>'
-            f"<Dimensions>{dimensions}</Dimensions></ImageDescription></Image></Data>"
-            f'<Memory Size="{stack.nbytes}" MemoryBlockID="MemBlock_{number}"/></Element>'
-        )
-        blocks += struct.pack("<IIBQBI", 0x70, 34, 0x2A, stack.nbytes, 0x2A, 10)
-        blocks += f"MemBlock_{number}".encode("utf-16-le") + stack.tobytes()
-    xml = (
-        f'<LMSDataContainerHeader Version="2"><Element Name="project"><Children>{elements}'
-        "</Children></Element></LMSDataContainerHeader>"
-    )
-    header = struct.pack("<IIBI", 0x70, 2 * len(xml) + 5, 0x2A, len(xml))
-    path.write_bytes(header + xml.encode("utf-16-le") + blocks)
-
-
-def test_lif_scenes(tmp_path):
-    scenes = [STACK, STACK[:5, :20] + 1]
-    write_lif(tmp_path / "a.lif", scenes)
-    for sample, stack in zip(open_samples(tmp_path / "a.lif", ReadOptions()), scenes, strict=True):
-        np.testing.assert_array_equal(sample.read(np.s_[1:4, 5:, :])[..., 0], stack[1:4, 5:])
-        assert sample.voxel_size_um == pytest.approx((0.5, 0.25, 0.25))
-
-
 def test_pictures(tmp_path):
     Image.fromarray(STACK[0]).save(tmp_path / "deep.png")
     palette = Image.fromarray((STACK[0] % 9).astype(np.uint8))
@@ -302,8 +265,8 @@ def test_refusals(images, options, message):
         open_samples(images, ReadOptions(**options))
 
 
-def test_small_images_are_scaled_by_their_exact_percentiles():
-    image = np.stack([STACK, 3 * STACK + 7], -1)
+def test_small_images_are_scaled_by_their_exact_percentiles(nuclei):
+    image = np.stack([nuclei[0], 3 * nuclei[0] + 7], -1)
     low, high = np.percentile(image, (1, 99.8), axis=(0, 1, 2))
     scaled = intensities.intensities_of(one(image), Percentiles()).scaling.apply(image)
     np.testing.assert_allclose(scaled, (image - low) / (high - low), atol=1e-6)

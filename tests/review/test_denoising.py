@@ -22,7 +22,7 @@ def test_shared_variance_measures_the_structure_under_noise(share):
 
 
 def test_only_a_model_that_removes_signal_is_warned_of(denoiser):
-    assert denoiser.review().warnings == []
+    assert not denoiser.review().has_structure
     for path in (denoiser.path / "review").glob("*.npy"):
         np.save(path, gaussian_filter(np.load(path), (2, 4, 4, 0)))
     assert "still shows structure" in denoiser.review().warnings[0]
@@ -44,7 +44,7 @@ def test_psnr_and_ssim_against_a_truth_file(denoiser, noisy_stack, tmp_path, cap
     truth = printed["truth"]
     assert truth["psnr_before"] == pytest.approx(expected, abs=0.01)
     assert truth["psnr_after"] > expected + 5 and truth["ssim_after"] > truth["ssim_before"]
-    assert printed["warnings"] == []
+    assert printed["warnings"] == denoiser.review().warnings
 
 
 def test_truth_files_are_paired_by_name_not_by_order(denoiser, noisy_stack, tmp_path):
@@ -62,8 +62,8 @@ def test_truth_files_are_paired_by_name_not_by_order(denoiser, noisy_stack, tmp_
 
 def test_a_truth_that_does_not_fit_is_named(denoiser, run, noisy_stack):
     clean = noisy_stack[1]
-    assert "same units" in denoiser.review(truth=clean / clean.max()).warnings[0]
-    assert "same specimen" in denoiser.review(truth=clean[:, ::-1]).warnings[0]
+    assert "same units" in denoiser.review(truth=clean / clean.max()).fidelity.warnings[0]
+    assert "same specimen" in denoiser.review(truth=clean[:, ::-1]).fidelity.warnings[0]
     for truth, problem in ((clean[:, :100], "must be the same"), (0 * clean, "blank")):
         with pytest.raises(nmt.InputError, match=problem):
             denoiser.review(truth=truth)

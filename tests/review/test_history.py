@@ -1,10 +1,11 @@
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from run_copies import copy_of
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api.history import list_runs, remember_run
+from napari_metal_trainer.api.history import delete_run, list_runs, remember_run, rename_run
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.supervisor.home import home
 
@@ -39,3 +40,12 @@ def test_preparing_and_resuming_remember_a_run(denoiser, noisy_stack, tmp_path):
         "denoiser": "finished",
     }
     assert "no model yet" in prepared.report().read_text(encoding="utf-8")
+
+
+def test_a_run_is_named_and_deleted_without_the_users_files(run):
+    remember_run(run.path)
+    rename_run(run.path, " ovules,\nday <2> ")
+    assert re.search(r": ovules, day <2>, [\d.]+ MB$", list_runs()[0].title)
+    (run.path / "notes.txt").touch()
+    delete_run(run.path)
+    assert list_runs() == [] and [path.name for path in run.path.iterdir()] == ["notes.txt"]

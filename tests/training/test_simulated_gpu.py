@@ -39,8 +39,9 @@ def test_stardist_trains_resumes_and_predicts(metal, stardist_run, nuclei, tmp_p
     (placement,) = (event for event in events if event.event == "placement")
     assert placement.on_gpu == placement.convolutions > 0
     assert (labels != run.predict(nuclei[0], device="cpu", on_event=ignore)).mean() < 1e-3
-    # Two outputs for each round of the stack and of the check against the CPU, and nothing else.
-    assert 0 < trace.read_text().count("copy\td2h") <= 2 * (32 + 16) // 4
+    copies = [line.split("\t")[3] for line in trace.read_text().splitlines() if "\td2h" in line]
+    # Beside the shapes of the padding: two outputs for each round of slabs, and no empty tensor.
+    assert "0" not in copies and 0 < len(copies) - copies.count("4") <= len(nuclei[0])
 
 
 def test_the_trial_times_the_step_that_training_takes(metal, denoise):

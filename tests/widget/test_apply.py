@@ -1,5 +1,7 @@
 """The Apply tab, with the real engine."""
 
+import re
+
 import numpy as np
 import pytest
 import tifffile
@@ -62,7 +64,7 @@ def test_a_folder_with_a_bad_file_is_cancelled_and_then_finished(user, tab, nucl
     assert "Cancelled" in said(tab)
     user.click("Apply to 2 files")
     settle(user, tab)
-    assert "1 result written, 1 file failed. a.tif: " in said(tab)
+    assert re.search(r"1 result written, 1 file failed. \d+ nuclei found. a.tif: ", said(tab))
     assert sorted(path.name for path in out.glob("?.*")) == ["b.csv", "b.tif"]
     tab.form.edits["threshold"].setText("0.9")
     user.click("Apply to 2 files")

@@ -244,7 +244,11 @@ def test_folders_are_paired_and_a_finding_is_shown_from_its_file(user, flat, tmp
     user.form.picker.choose_folder(tmp_path / "images")
     user.settle()
     assert user.form.footer.train.isEnabled() and "share an id" in user.findings
-    user.click("Show")
+    user.click("Show", user.form.data.learnt.parent())
+    user.wait(lambda: len(user.viewer.layers) == 2)
+    assert "as learnt" in user.viewer.layers[1].name and user.viewer.layers[1].data.max() > 9
+    user.viewer.layers.clear()
+    user.click("Show", user.form.findings)
     user.wait(lambda: len(user.viewer.layers) == 2)
     shown = user.viewer.layers[1]
     (top, left), (height, width) = shown.translate.astype(int), shown.data.shape

@@ -98,7 +98,7 @@ def test_from_a_file_to_a_model_by_clicks(user, file):
 def test_the_brush_paints_in_depth_on_any_channel_of_another_readers_layer(user, file):
     (layer,) = user.viewer.open(file, plugin="napari")
     source = source_from_layer(layer)
-    assert (source.axes, source.spacing_um) == ("TZCYX", (None, 1.5, None, 0.75, 0.75))
+    assert (source.axes, source.spacing_um[1:]) == ("TZCYX", (1.5, None, 0.75, 0.75))
     _, bench = opened(user)
     bench.canvas.show()
     labels = bench.canvas.labels

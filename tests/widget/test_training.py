@@ -164,13 +164,13 @@ def test_a_failed_run_is_shown_as_failed(user, noisy_stack, tmp_path):
 
 
 SCRIPT = """
-import sys, napari, napari_metal_trainer as nmt
+import pathlib, sys, napari, napari_metal_trainer as nmt
 from napari_metal_trainer.widget.launch import start_demo
 
 slow = lambda: {"tensorflow", "keras", "stardist", "n2v", "bioio", "pyqtgraph"} & set(sys.modules)
 dock = nmt.launch()
 print(sorted(slow()))
-start_demo(dock, 30, sys.argv[1])
+start_demo(dock, 30, pathlib.Path(sys.argv[1]))
 bench = dock.tab("Label").bench
 
 

@@ -22,7 +22,7 @@ REMARKS = {
     "If it is what you are looking for, set the intensity range.",
     "empty": "{} seems to hold only noise. If it shows a faint specimen, set the intensity range.",
     "sparse": "The specimen fills very little of {}, so the intensity range is that of it alone.",
-    "no_data": "Part of {} holds no data, and was left out of the intensity range.",
+    "no_data": "Part of {} holds no data or is saturated, and was taken for background.",
 }
 
 
@@ -31,6 +31,7 @@ class Intensities:
     levels: tuple[Levels, ...]
     remarks: tuple[str, ...] = ()
     """Keys of REMARKS: why the range is not simply the percentiles."""
+    filler: tuple[float | None, ...] = ()
 
     @property
     def scaling(self) -> Scaling:
@@ -38,6 +39,7 @@ class Intensities:
             offset=[channel.low for channel in self.levels],
             scale=[channel.high - channel.low for channel in self.levels],
             ceiling=DEBRIS_CEILING if "debris" in self.remarks else None,
+            filler=self.filler,
         )
 
     @property
@@ -62,19 +64,20 @@ def intensities_of(sample: Sample, normalisation: Percentiles | Standardised) ->
 def intensities_in(image: Array, percentiles: Percentiles) -> Intensities:
     planes = image.reshape(-1, *image.shape[-3:])
     found = [_levels(planes[..., c], percentiles) for c in range(image.shape[-1])]
-    remarks = {remark: None for _, own in found for remark in own}
-    if not all("empty" in own for _, own in found):
+    levels, each, filler = zip(*found, strict=True)
+    remarks = {remark: None for own in each for remark in own}
+    if not all("empty" in own for own in each):
         remarks.pop("empty", None)
-    return Intensities(tuple(levels for levels, _ in found), tuple(remarks))
+    return Intensities(levels, tuple(remarks), filler if "no_data" in remarks else ())
 
 
-def _levels(planes: Array, percentiles: Percentiles) -> tuple[Levels, list[str]]:
+def _levels(planes: Array, percentiles: Percentiles) -> tuple[Levels, list[str], float | None]:
     """The percentiles, unless they would describe something else than the specimen."""
     with np.errstate(over="ignore"):
         planes = planes.astype(np.float32)
     values, remarks = _Sorted(planes), []
     if not len(values.all):
-        return Levels(low=0, high=1, noise=0), ["empty"]
+        return Levels(low=0, high=1, noise=0), ["empty"], None
     if (filler := _filler(values)) is not None:
         planes[planes == filler] = np.nan
         values, remarks = _Sorted(planes), ["no_data"]
@@ -92,7 +95,7 @@ def _levels(planes: Array, percentiles: Percentiles) -> tuple[Levels, list[str]]
                 high, remarks = top, [*remarks, "sparse"]
         elif high == low or _is_only_noise(planes, noise):
             high, remarks = low + (40 * noise or max(1.0, abs(low))), [*remarks, "empty"]
-    return Levels(low=low, high=high, noise=noise), remarks
+    return Levels(low=low, high=high, noise=noise), remarks, filler
 
 
 class _Sorted:

@@ -33,10 +33,14 @@ class Scaling(Frozen):
     scale: tuple[PositiveFloat, ...]
     ceiling: float | None = None
     """Scaled values end here, where debris is far brighter than the specimen."""
+    filler: tuple[float | None, ...] = ()
+    """Each channel's value that stands for no data. It becomes background."""
 
     def apply(self, image: Array) -> Array:
         offset, scale = np.array([self.offset, self.scale], np.float32)
         scaled = np.asarray((image.astype(np.float32) - offset) / scale)
+        if self.filler:
+            scaled[image == np.array(self.filler, np.float32)] = 0
         if scaled.size and max(scaled.max(), -scaled.min()) > SPIKE:
             _remove_spikes(scaled)
         return scaled if self.ceiling is None else scaled.clip(-self.ceiling, self.ceiling)

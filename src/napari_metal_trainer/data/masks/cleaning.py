@@ -36,8 +36,7 @@ def first_voxel(voxels: Array) -> Box:
 
 def object_boxes(labels: Array) -> list[Box]:
     """One for each of the ids 1..n."""
-    found = ndimage.find_objects(labels)
-    return [Box.of((s.start for s in box), (s.stop for s in box)) for box in found]
+    return list(map(Box.of_slices, ndimage.find_objects(labels)))
 
 
 def whole_ids(raw: Array, counted: Array) -> Array:
@@ -78,7 +77,7 @@ def clean(ids: Array, counted: Array, edge: Array, split_binary: bool) -> Cleane
     original = np.zeros(len(sizes), values.dtype)
     original[numbers - 1] = values
     distinct, owner = np.unique(original, return_inverse=True)
-    _refuse_if_not_objects(positive, sizes, len(distinct))
+    refuse_if_not_objects(positive, sizes, len(distinct))
     largest = np.zeros(len(distinct), sizes.dtype)
     np.maximum.at(largest, owner, sizes)
     cut = np.isin(np.arange(1, len(sizes) + 1), parts[edge])
@@ -105,7 +104,7 @@ def _those(boxes: list[Box], chosen: Array) -> list[Box]:
     return [boxes[i] for i in np.flatnonzero(chosen)]
 
 
-def _refuse_if_not_objects(positive: Array, sizes: Array, ids: int) -> None:
+def refuse_if_not_objects(positive: Array, sizes: Array, ids: int) -> None:
     """Smooth resizing rims each object with specks of the ids below its own."""
     specks = np.count_nonzero(sizes <= 4)
     if ids > 2 and specks > max(50, 2 * ids, len(sizes) / 2):

@@ -8,7 +8,12 @@ from skimage.measure import label
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.settings import MaskMeaning
-from napari_metal_trainer.data.masks.cleaning import UnusableLabels, flatness, whole_ids
+from napari_metal_trainer.data.masks.cleaning import (
+    UnusableLabels,
+    flatness,
+    refuse_if_not_objects,
+    whole_ids,
+)
 
 FEWEST_PARTS = 10
 """Fewer that share their ids may be slips of the brush."""
@@ -77,13 +82,15 @@ def _background(ids: Array, image: Array, counted: Array) -> int:
 
 def _refuse_doubtful(ids: Array) -> None:
     positive = ids > 0
-    fault = "class_mask"
+    fault, count = "class_mask", len(np.unique(ids[positive]))
+    sizes = np.bincount(label(np.where(positive, ids, 0)).ravel())[1:]
+    refuse_if_not_objects(np.where(positive, ids, 0), sizes, count)
     if ids.ndim == 3:
         stacked = positive[1:] & positive[:-1]
         changing = np.count_nonzero(stacked & (ids[1:] != ids[:-1]))
         if changing > max(100, 0.4 * stacked.sum()):
             raise UnusableLabels("ids_per_plane")
-        thin_rims = len(np.unique(ids[positive])) < 4
+        thin_rims = count < 4
         fault = "ids_per_plane" if changing > 0.1 * stacked.sum() and not thin_rims else fault
         for z in np.flatnonzero(positive.mean(axis=(1, 2)) > 0.7):
             areas = np.unique(ids[z], return_counts=True)[1]
@@ -91,9 +98,7 @@ def _refuse_doubtful(ids: Array) -> None:
                 raise UnusableLabels(
                     "flooded_plane", (np.arange(len(ids)) == z)[:, None, None] & positive
                 )
-    count = len(np.unique(ids[positive]))
     if count > 1:
-        sizes = np.bincount(label(np.where(positive, ids, 0)).ravel())[1:]
         parts = np.count_nonzero(sizes > max(4, 0.05 * (sizes**2).sum() / sizes.sum()))
         if parts >= max(FEWEST_PARTS, 2 * count) and flatness(ids) > 0.3:
             raise UnusableLabels(fault)

@@ -217,7 +217,9 @@ def _measure(
 
 
 def _limit(word: str) -> QDoubleSpinBox:
-    box = QDoubleSpinBox(maximum=1e12, decimals=0, specialValueText="any", keyboardTracking=False)
+    box = QDoubleSpinBox(maximum=1e12, decimals=0)
+    box.setSpecialValueText("any")
+    box.setKeyboardTracking(False)
     box.setToolTip(tip(f"Leave out {word} nuclei."))
     box.setMinimumWidth(90)
     return box

@@ -18,7 +18,7 @@ from napari_metal_trainer.data.io.file_layers import LayerData, file_layers
 from napari_metal_trainer.data.io.layer_sources import source_from_layer
 from napari_metal_trainer.widget.apply.measures import Measures
 from napari_metal_trainer.widget.ui.controls import Message, ask_for_path, button, column, row
-from napari_metal_trainer.widget.ui.forms import Rows, Selector, link, reveal
+from napari_metal_trainer.widget.ui.forms import Option, Rows, Selector, link, reveal
 from napari_metal_trainer.widget.ui.tasks import Task
 from napari_metal_trainer.widget.viewer.selection import (
     channels_of,
@@ -97,7 +97,9 @@ class ResultsPage(QWidget):
     def _offer_layers(self, images: tuple[Any, ...], labels: Any) -> None:
         groups = dict.fromkeys(channels_of(self._viewer, x) for x in offered(self._viewer, Image))
         whole = [images] if images and all(is_open(self._viewer, x) for x in images) else []
-        options = [(title_of(group[0]), group) for group in dict.fromkeys([*whole, *groups])]
+        options: list[Option] = [
+            (title_of(group[0]), group) for group in dict.fromkeys([*whole, *groups])
+        ]
         self.images.offer(options or [("No image is open", None)], images)
         masks = [(layer.name, layer) for layer in reversed(offered(self._viewer, Labels))]
         self.labels.offer(masks or [("No labels are open", None)], labels)

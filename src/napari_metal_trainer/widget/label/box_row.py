@@ -4,7 +4,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_metal_trainer.core.settings import STARTER_MINUTES
-from napari_metal_trainer.core.words import count_text, duration_text
+from napari_metal_trainer.core.words import count_text
 from napari_metal_trainer.labelling.sheet import Sheet
 from napari_metal_trainer.widget.ui.controls import Message, button, column, restyle, row
 from napari_metal_trainer.widget.ui.forms import link
@@ -51,6 +51,6 @@ class BoxRow(QWidget):
         self.next.setVisible(box is None)
         self.train.setVisible(box is None and counted > 0)
         self.train.setEnabled(can_train)
-        self.train.setText(f"Train ({duration_text(60 * STARTER_MINUTES)})")
+        self.train.setText(f"Train ({STARTER_MINUTES:g} min)")
         restyle(self.train, "primary", counted >= ENOUGH)
         restyle(self.next, "primary", counted < ENOUGH)

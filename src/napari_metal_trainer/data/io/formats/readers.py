@@ -202,8 +202,8 @@ def _bioio_reader(path: Path) -> Any:
             f"{path} needs a reader that is not installed. Install it with: "
             f'pip install "napari-metal-trainer{extra}"'
         ) from error
-    # By default it would read a whole stack for any box in it.
-    return plugin.Reader(path, **({} if suffix == ".nd2" else {"chunk_dims": ["Y", "X", "S"]}))
+    # By default it reads a whole stack for any box, and the first colour thrice. A is for colours.
+    return plugin.Reader(path, **({} if suffix == ".nd2" else {"chunk_dims": ["Y", "X", "A"]}))
 
 
 def _bioio_scenes(reader: Any) -> list[Stack]:
