@@ -1,11 +1,12 @@
 """Holds the memory estimate against the engine's measured peak resident size (Linux).
 
-The estimate's constants were fitted on the `fit` half alone.
+The estimate's constants were fitted on the `fit` cases. The `check` cases are drawn at random.
 """
 
 import argparse
 import json
 import os
+import random
 import resource
 import subprocess
 import sys
@@ -37,25 +38,28 @@ CASES: dict[str, list[tuple[str, str, bool, dict[str, Any]]]] = {
         ("stardist 3D", "native", False, FAILURE_1),
         ("n2v 3D", "folded", False, {}),
         ("n2v 3D", "native", False, {"patch": (32, 64, 64), "batch": 1}),
-    ],
-    "check": [
-        ("stardist 3D", "folded", True, {}),
-        ("stardist 3D", "native", False, {}),
-        ("stardist 3D", "folded", True, FAILURE_1),
-        ("stardist 3D", "native", True, {"backbone": "resnet", "patch": (32, 64, 64)}),
-        ("stardist 3D", "folded", False, {"patch": (40, 80, 80), "batch": 8, "micro_batch": 4}),
-        ("stardist 2D", "folded", False, {"patch": (256, 256), "batch": 8, "filters": 32}),
-        ("n2v 2D", "native", True, {}),
-        ("n2v 2D", "native", True, {"patch": (192, 192), "batch": 16, "variant": "n2v2"}),
-        ("n2v 3D", "folded", False, {"patch": (16, 64, 64), "batch": 8, "filters": 32}),
-        ("n2v 3D", "native", True, {"patch": (32, 96, 96), "batch": 4}),
-        ("n2v 3D", "folded", True, {}),
-        ("n2v 2D", "folded", False, {}),
-        ("stardist 2D", "folded", False, {}),
-        ("stardist 3D", "native", False, {"patch": (40, 80, 80), "batch": 1}),
-        ("n2v 3D", "native", False, {"patch": (16, 64, 64), "batch": 2}),
+        ("stardist 3D", "native", True, FAILURE_1 | {"patch": (32, 80, 80), "backbone": "resnet"}),
     ],
 }
+CHECK_SEED = 1
+
+
+def random_case(rng: random.Random) -> tuple[str, str, bool, dict[str, Any]]:
+    data = rng.choice(["stardist 3D", "stardist 3D", "stardist 2D", "n2v 3D", "n2v 2D"])
+    side = rng.choice([48, 64, 80] if "3D" in data else [96, 128, 192, 256])
+    changes = {
+        "patch": (rng.choice([16, 24, 32]), side, side) if "3D" in data else (side, side),
+        "batch": rng.choice([1, 2, 4] if "3D" in data else [4, 8, 16]),
+        "filters": rng.choice([8, 16, 32]),
+        "batch_norm": rng.random() < 0.3,
+    }
+    if data == "stardist 3D":
+        changes["backbone"] = rng.choice(["unet", "resnet"])
+        changes["grid"] = rng.choice([(1, 2, 2), (2, 2, 2)])
+    return data, rng.choice(["native", "folded"]), rng.random() < 0.5, changes
+
+
+CASES["check"] = [random_case(random.Random(100 * CHECK_SEED + n)) for n in range(12)]
 
 
 def train(data: str, layout: str, changes: dict[str, Any], out: Path) -> nmt.Run:

@@ -86,7 +86,7 @@ CASES: dict[str, tuple[Callable[..., Scored], dict[str, Any]]] = {
     "mice": (partial(confocal, "mice"), {"minutes": 3}),
     "fish": (partial(confocal, "fish"), {"minutes": 3}),
     "two-channels": (two_channels, {"steps": 600}),
-    "photographs": (photographs, {"steps": 1500}),
+    "photographs": (photographs, {"steps": 2000}),
     "noise-3d": (noise_3d, {"minutes": 3}),
     "embryos-native": (partial(nuclei, "embryos"), {"steps": 600, "layout": "native"}),
     "embryos-folded": (partial(nuclei, "embryos"), {"steps": 600, "layout": "folded"}),

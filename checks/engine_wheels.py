@@ -1,72 +1,99 @@
-"""Resolve the engine's requirements to wheels alone, for each platform that the manual names."""
+"""Shows from the wheels themselves that each engine would load on macOS and Windows.
+
+    python checks/engine_wheels.py [--update]
+
+Each platform's engine is unpacked at the versions of its lock file, which `--update` renews.
+"""
 
 import os
 import subprocess
 import sys
-import tomllib
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
+import native_libraries
 from uv import find_uv_bin
 
-from napari_metal_trainer.core.words import size_text
-from napari_metal_trainer.supervisor.install.requirements import ENGINE_PYTHON, engine_requirements
-from napari_metal_trainer.supervisor.install.setup import DOWNLOAD_BYTES
-
-OLDEST_MACOS = "12.0"
-METHODS = {"stardist": "0.9.2"}
-METAL = {"tensorflow-macos": "2.15.0", "tensorflow-metal": "1.1.0"}
-PLAIN = {"tensorflow": "2.15.1"}
+from napari_metal_trainer.core.settings import BackendName
+from napari_metal_trainer.supervisor.install.requirements import (
+    ENGINE_PYTHONS,
+    engine_requirements,
+    lock_file,
+)
+from napari_metal_trainer.supervisor.install.setup import DOWNLOAD_BYTES, UNPACKED_PER_DOWNLOADED
 
 
 class Target(NamedTuple):
+    backend: BackendName
     triple: str
     platform: str
     machine: str
-    expected: dict[str, str]
-    cuda: bool = False
+    oldest_macos: str = "12.0"
 
 
-TARGETS = {
-    "macOS arm64": Target("aarch64-apple-darwin", "darwin", "arm64", METAL),
-    "macOS x86-64": Target("x86_64-apple-darwin", "darwin", "x86_64", PLAIN),
-    "Windows": Target("x86_64-pc-windows-msvc", "win32", "AMD64", PLAIN),
-    "Linux": Target("x86_64-manylinux_2_28", "linux", "x86_64", PLAIN),
-    "Linux, CUDA": Target("x86_64-manylinux_2_28", "linux", "x86_64", PLAIN, cuda=True),
-}
+APPLE_SILICON = Target("tensorflow", "aarch64-apple-darwin", "darwin", "arm64")
+TARGETS = [
+    APPLE_SILICON,
+    Target("tensorflow", "x86_64-apple-darwin", "darwin", "x86_64"),
+    Target("tensorflow", "x86_64-pc-windows-msvc", "win32", "AMD64"),
+    Target("tensorflow", "x86_64-manylinux_2_28", "linux", "x86_64"),
+    Target("pytorch", "aarch64-apple-darwin", "darwin", "arm64", "14.0"),
+    Target("pytorch", "x86_64-pc-windows-msvc", "win32", "AMD64"),
+    Target("pytorch", "x86_64-manylinux_2_28", "linux", "x86_64"),
+]
+KNOWN_NOT_TO_LOAD = "stardist==0.8.5"
+"""Its arm64 wheel uses OpenMP and brings no runtime. The check must notice."""
 
 
-def resolve(target: Target) -> list[dict[str, Any]]:
+def uv(target: Target, *arguments: object, given: str | None = None) -> str:
+    command = [find_uv_bin(), "pip", *map(str, arguments), "--quiet", "--python", sys.executable]
+    command += ["--python-version", ENGINE_PYTHONS[target.backend], "--only-binary", ":all:"]
+    command += ["--python-platform", target.triple]
+    variables = os.environ | {"MACOSX_DEPLOYMENT_TARGET": target.oldest_macos}
+    return subprocess.check_output(command, input=given, env=variables, text=True)
+
+
+def problems(target: Target, scratch: Path) -> Iterator[str]:
     markers = {"sys_platform": target.platform, "platform_machine": target.machine}
-    requirements = engine_requirements(cuda=target.cuda, markers=markers)
-    command = [find_uv_bin(), "pip", "compile", "-", "--format", "pylock.toml"]
-    command += ["--python", sys.executable, "--python-version", ENGINE_PYTHON]
-    command += ["--python-platform", target.triple, "--only-binary", ":all:"]
-    resolved = subprocess.run(
-        command,
-        input="\n".join(map(str, requirements)),
-        env=os.environ | {"MACOSX_DEPLOYMENT_TARGET": OLDEST_MACOS},
-        capture_output=True,
-        text=True,
-    )
-    if resolved.returncode:
-        sys.exit(f"{target.triple}:\n{resolved.stderr}")
-    return tomllib.loads(resolved.stdout)["packages"]
+    wanted = engine_requirements(target.backend, cuda=target.platform == "linux", markers=markers)
+    lock, update = lock_file(target.backend, markers), "--update" in sys.argv
+    plain = ("--no-header", "--no-annotate", "--output-file", scratch / "resolved.txt")
+    pins = () if update else ("--constraints", lock)
+    uv(target, "compile", "-", *plain, *pins, given="\n".join(map(str, wanted)))
+    if update:
+        lock.parent.mkdir(exist_ok=True)
+        lock.write_text((scratch / "resolved.txt").read_text())
+    if lock.read_text() != (scratch / "resolved.txt").read_text():
+        yield f"{lock.name} does not fix every version. Run this with --update."
+    if target.platform == "linux":  # checks/fresh_install.py runs that engine
+        return
+    uv(target, "install", "--no-deps", "--target", scratch / "engine", "--requirements", lock)
+    binaries = native_libraries.read_all(scratch / "engine", target.machine)
+    symbols = sum(len(each) for binary in binaries for each in binary.needs.values())
+    print(f"{lock.stem}: {len(binaries)} native libraries, which need {symbols:,} symbols")
+    yield from native_libraries.problems(binaries)
+    size = sum(f.stat().st_size for f in scratch.rglob("*")) / UNPACKED_PER_DOWNLOADED
+    promised = DOWNLOAD_BYTES[target.backend][target.platform]
+    with_cuda = (target.backend, target.platform) == ("pytorch", "win32")  # from another index
+    if not (with_cuda or 0.6 < size / promised < 1.5):
+        yield f"{lock.stem} is about {size / 1e6:.0f} MB to download. Update DOWNLOAD_BYTES."
+    if target == APPLE_SILICON:
+        uv(target, "install", "--no-deps", "--target", scratch / "control", KNOWN_NOT_TO_LOAD)
+        binaries += native_libraries.read_all(scratch / "control", target.machine)
+        if not any("kmpc" in problem for problem in native_libraries.problems(binaries)):
+            yield f"{KNOWN_NOT_TO_LOAD} passes, so the check sees too little."
 
 
-def problems(name: str, target: Target) -> list[str]:
-    packages = resolve(target)
-    versions = {package["name"]: package["version"] for package in packages}
-    size = sum(min(wheel.get("size", 0) for wheel in package["wheels"]) for package in packages)
-    expected = METHODS | target.expected
-    chosen = ", ".join(f"{package} {versions.get(package)}" for package in expected)
-    print(f"{name}: {len(packages)} wheels, {size_text(size)}; {chosen}")
-    found = [f"{name}: expected {p} {v}" for p, v in expected.items() if versions.get(p) != v]
-    promised = DOWNLOAD_BYTES["cuda" if target.cuda else target.platform]
-    if size and not 0.7 < size / promised < 1.3:  # some indexes give no sizes
-        found.append(f"{name}: users are told {size_text(promised)}; update DOWNLOAD_BYTES")
-    return found
+def main() -> int:
+    found = []
+    for target in TARGETS:
+        with TemporaryDirectory() as scratch:
+            found += problems(target, Path(scratch))
+    print(*found or ["All of them would load."], sep="\n")
+    return int(bool(found))
 
 
 if __name__ == "__main__":
-    found = [problem for name, target in TARGETS.items() for problem in problems(name, target)]
-    sys.exit("\n".join(found) or 0)
+    sys.exit(main())

@@ -1,7 +1,8 @@
 """A network's outputs for a whole image, in parts that equal a prediction in one piece."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import perf_counter
 
 import numpy as np
 
@@ -56,13 +57,15 @@ class NetworkImage:
 class Tiler:
     model: Runner
     tiling: Tiling
+    seconds: list[float] = field(default_factory=lambda: [0.0])
+    """How long the network has run, its input's scaling included."""
 
     def parts(self, image: NetworkImage, report: Report) -> Iterator[Part]:
         tiles, network = self.tiling.tiles(image.shape[-2:]), self.model.network
         planes = image.shape[0] // network.output_grid[0]
         for number, spans in enumerate(tiles):
             plane = 0
-            for outputs in self.run(image, [span.seen for span in spans]):
+            for outputs in self._timed(self.run(image, [span.seen for span in spans])):
                 if outputs:
                     require_finite([output.sum() for output in outputs], "the prediction")
                     yield self._kept(outputs, spans, plane)
@@ -81,6 +84,13 @@ class Tiler:
         planes = planes or range(image.shape[0])
         slabs = (image.read(planes[z : z + slab], *window) for z in range(0, len(planes), slab))
         yield from stream(model, slabs, len(planes), slab)
+
+    def _timed(self, rounds: Iterator[list[Array]]) -> Iterator[list[Array]]:
+        start = perf_counter()
+        for outputs in rounds:
+            self.seconds[0] += perf_counter() - start
+            yield outputs
+            start = perf_counter()
 
     def _kept(self, outputs: list[Array], spans: tuple[Span, ...], plane: int) -> Part:
         network = self.model.network

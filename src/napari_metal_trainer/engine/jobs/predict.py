@@ -44,6 +44,7 @@ def run(job: PredictJob, channel: Channel) -> NoReturn:
             if device.is_gpu:
                 raise
             answer = Answer(problem=NOT_FINITE)
+        print(f"image {number}, forward: {tiler.seconds[0]:.3f} s")  # to the log
         answer.save(files.answer)
         channel.send(Progress(done=(number + 1) * TICKS, total=(number + 1) * TICKS))
     raise AssertionError("unreachable")

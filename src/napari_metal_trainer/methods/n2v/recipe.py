@@ -12,8 +12,12 @@ SMALLEST_PATCH = {2: (32, 32), 3: (8, 16, 16)}
 BATCH = {2: 4, 3: 2}
 FILTERS = {2: 32, 3: 16}
 MOST_SEPARATE = 8
-RATES: dict[OptimiserName, float] = {"adam": 1e-3, "muon": 2e-3}
+RATES: dict[OptimiserName, float] = {"adam": 2e-3, "muon": 4e-3}
 FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 3e-4, "muon": 6e-4}
+OPTIMISERS: dict[int, tuple[OptimiserName, str]] = {
+    2: ("muon", "It learns fine detail fastest."),
+    3: ("adam", "Muon gains little in stacks, and its steps cost more."),
+}
 
 
 def n2v_recipe(settings: N2VSettings, start: Start | None, planning: Planning) -> Recipe:
@@ -30,7 +34,7 @@ def n2v_recipe(settings: N2VSettings, start: Start | None, planning: Planning) -
     patch = planning.patch(network, wanted, "About what the network sees at once.")
     smallest = round_up(SMALLEST_PATCH[facts.ndim], network.size_multiple)
     optimiser, learning_rate = planning.optimiser(
-        "adam", "Muon gains little in denoising.", FINE_TUNING_RATES if start else RATES
+        *OPTIMISERS[facts.ndim], FINE_TUNING_RATES if start else RATES
     )
     return Recipe(
         network=network,
@@ -69,7 +73,7 @@ def _network(settings: N2VSettings, planning: Planning) -> N2VNetwork:
         depth=planning.choose("depth", 2, "Noise2Void's usual depth."),
         batch_norm=planning.choose("batch_norm", False, "It costs time and helps little."),
         blur_pool=n2v2 and facts.ndim == 2,
-        skip_top=n2v2,
+        skip_top=n2v2 or facts.ndim == 2,  # it helps flat images, and harms stacks
         separate_channels=separate,
     )
 
@@ -82,13 +86,13 @@ def _blind_spots(settings: N2VSettings, ndim: int, planning: Planning) -> BlindS
     return BlindSpots(
         percent=planning.choose(
             "blind_spot_percent",
-            round(min(4.0, 10 / hidden_per_spot), 2),
+            round(10 / hidden_per_spot, 2),
             "Enough to learn from in each step, and few enough to leave the image whole.",
         ),
         radius=planning.choose(
             "replacement_radius", 2 if axis else 1, "Near neighbours make the best stand-ins."
         ),
-        replacement="median" if settings.variant == "n2v2" else "neighbour",
+        replacement="median" if settings.variant == "n2v2" or ndim == 3 else "neighbour",
         struct_axis=axes.index(axis) if axis else None,
         struct_radius=settings.struct_radius if axis else 0,
     )

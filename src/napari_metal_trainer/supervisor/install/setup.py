@@ -41,7 +41,6 @@ ENGINE_MODULES: dict[BackendName, tuple[str, ...]] = {
     "pytorch": ("pydantic", "torch", "numba", "scipy.ndimage", "h5py"),
 }
 LOCK_FILE = "setup.lock"
-# Rounded from what checks/engine_wheels.py prints; it fails when they drift.
 DOWNLOAD_BYTES: dict[BackendName, dict[str, float]] = {
     "tensorflow": {"darwin": 350e6, "win32": 450e6, "linux": 650e6, "cuda": 2500e6},
     "pytorch": {"darwin": 200e6, "win32": 2500e6, "linux": 2900e6},
