@@ -61,7 +61,8 @@ def measure(name: str, data: object) -> None:
             times.append(time.monotonic() - start)
     print(
         f"{name}: outlines after {first:.1f} s; a click takes {np.median(times):.3f} s, at most "
-        f"{max(times):.3f}; engine {engine / 1e9:.2f} GB, napari {resident(psutil.Process()) / 1e9:.2f} GB"
+        f"{max(times):.3f}; engine {engine / 1e9:.2f} GB, "
+        f"napari {resident(psutil.Process()) / 1e9:.2f} GB"
     )
     viewer.close()
 

@@ -2,7 +2,9 @@
 
 bioimageio.core needs Keras 3, so it gets an environment of its own. The test itself runs offline.
 
-    python checks/bioimageio_package.py [--python ENV/bin/python] [PACKAGE.zip ...]
+    python checks/bioimageio_package.py [--python ENV/bin/python] [--spec] [PACKAGE.zip ...]
+
+`--spec` only validates the descriptions of two packages with bioimageio.spec, which is quick.
 """
 
 import argparse
@@ -42,13 +44,23 @@ for detail in summary.details:
 ran = any(detail.name.startswith("Reproduce test outputs") for detail in summary.details)
 sys.exit(summary.status != "passed" or not ran)
 """
+VALIDATOR = ("bioimageio.spec==0.5.*", "pydantic<2.14")
+VALIDATE = """
+import sys
+from bioimageio.spec import load_description
+
+summary = load_description(sys.argv[1]).validation_summary
+for entry in summary.errors:
+    print(f"  {'.'.join(map(str, entry.loc))}: {entry.msg}")
+sys.exit(summary.status == "failed")
+"""
 
 
-def make_tester(folder: Path) -> Path:
+def make_tester(folder: Path, packages: tuple[str, ...]) -> Path:
     uv = find_uv_bin()
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     subprocess.run([uv, "venv", "--quiet", "--python", "3.11", folder], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, *TESTER], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, *packages], check=True)
     return python
 
 
@@ -66,17 +78,24 @@ def examples() -> Iterator[tuple[str, Settings, nmt.Source, Array | None]]:
     yield "stardist_two_channels", stardist, two, labels
 
 
-def make_packages(folder: Path) -> Iterator[Path]:
-    for name, settings, image, labels in examples():
+def quick_examples() -> Iterator[tuple[str, Settings, nmt.Source, Array | None]]:
+    nuclei, labels = simulated_nuclei()
+    source = nmt.Source(nuclei, "ZYX", voxel_size_um=VOXEL_SIZE_UM)
+    yield "from_starter", nmt.StarDistSettings(start_from="starter", steps=1), source, labels
+    yield "n2v_2d", nmt.N2VSettings(steps=1), nmt.Source(nuclei[16], "YX"), None
+
+
+def make_packages(folder: Path, quick: bool) -> Iterator[Path]:
+    for name, settings, image, labels in quick_examples() if quick else examples():
         run = nmt.train(settings, image, labels, out=folder / name, on_event=ignore)
         yield run.export(folder / f"{name}.zip", on_event=ignore)
 
 
-def passes(python: Path, package: Path) -> bool:
+def passes(python: Path, package: Path, script: str) -> bool:
     print(package.name, flush=True)
     with TemporaryDirectory() as scratch:  # the tester unzips weights where it runs
         environment = os.environ | OFFLINE | {"BIOIMAGEIO_CACHE_PATH": scratch}
-        command = [python.absolute(), "-I", "-c", TEST, package.absolute()]
+        command = [python.absolute(), "-I", "-c", script, package.absolute()]
         done = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True)
     print(done.stdout or done.stderr, "FAILED" if done.returncode else "PASSED", sep="")
     return not done.returncode
@@ -86,12 +105,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("packages", type=Path, nargs="*", help="default: train and export six")
     parser.add_argument("--python", type=Path, help=f"an environment with {' '.join(TESTER)}")
+    parser.add_argument("--spec", action="store_true")
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
         os.environ[HOME_VARIABLE] = str(Path(scratch, "home"))
-        python = args.python or make_tester(Path(scratch, "tester"))
-        packages = args.packages or make_packages(Path(scratch))
-        results = [passes(python, package) for package in packages]
+        python = args.python or make_tester(Path(scratch, "tester"), VALIDATOR if args.spec else TESTER)
+        packages = args.packages or make_packages(Path(scratch), args.spec)
+        results = [passes(python, package, VALIDATE if args.spec else TEST) for package in packages]
     return int(not all(results))
 
 

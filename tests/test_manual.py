@@ -1,0 +1,48 @@
+"""The manual against the code, and against itself."""
+
+import inspect
+import re
+from functools import reduce
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+import napari_metal_trainer as nmt
+from napari_metal_trainer.core.events import Event
+from napari_metal_trainer.core.fields import about
+from napari_metal_trainer.core.jobs.predict import ApplyOptions
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+REFERENCE = PAGES[ROOT / "docs/python.md"]
+
+
+def test_the_reference_has_every_public_name_and_event():
+    members = [f"Run.{name}" for name in vars(nmt.Run) if not name.startswith("_")]
+    events = {kind.model_fields["event"].default for kind in get_args(Event)} - {"result", "crash"}
+    assert {*nmt.__all__, *members, *events} <= set(re.findall(r"`([\w.]+)[`(]", REFERENCE))
+
+
+def test_the_references_arguments_exist():
+    calls = re.findall(r"`([\w.]+)\(([\w, ]+)\)`", REFERENCE)
+    assert len(calls) > 10
+    for name, arguments in calls:
+        function = reduce(getattr, name.split("."), nmt)
+        assert set(arguments.split(", ")) <= inspect.signature(function).parameters.keys(), name
+
+
+def test_every_setting_is_listed_with_its_flag():
+    text = PAGES[ROOT / "docs/cli.md"] + PAGES[ROOT / "docs/apply.md"]
+    for name, field in about(nmt.StarDistSettings, nmt.N2VSettings, ApplyOptions).items():
+        assert name == "method" or f"`{name}`" in text
+        assert not field.flag or f"`{field.flag.split()[0]}" in text
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        target = (page.parent / file).resolve() if file else page
+        assert target.exists(), file
+        headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
