@@ -41,7 +41,7 @@ CASES: dict[str, list[tuple[str, str, bool, dict[str, Any]]]] = {
         ("stardist 3D", "native", True, FAILURE_1 | {"patch": (32, 80, 80), "backbone": "resnet"}),
     ],
 }
-CHECK_SEED = 1
+CHECK_SEED = 2  # the cases of seed 1 have shaped the formula
 
 
 def random_case(rng: random.Random) -> tuple[str, str, bool, dict[str, Any]]:

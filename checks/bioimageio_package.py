@@ -109,7 +109,9 @@ def main() -> int:
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
         os.environ[HOME_VARIABLE] = str(Path(scratch, "home"))
-        python = args.python or make_tester(Path(scratch, "tester"), VALIDATOR if args.spec else TESTER)
+        python = args.python or make_tester(
+            Path(scratch, "tester"), VALIDATOR if args.spec else TESTER
+        )
         packages = args.packages or make_packages(Path(scratch), args.spec)
         results = [passes(python, package, VALIDATE if args.spec else TEST) for package in packages]
     return int(not all(results))

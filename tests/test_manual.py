@@ -45,4 +45,6 @@ def test_links_lead_somewhere(page):
         target = (page.parent / file).resolve() if file else page
         assert target.exists(), file
         headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+        ]

@@ -15,9 +15,9 @@ from napari_metal_trainer.engine.training.loop import Training
 
 @pytest.mark.parametrize(
     ("method", "last_loss", "kept_step"),
-    [("stardist", 0.54, 60), ("stardist", 0.56, 20), ("n2v", 0.51, 20), ("n2v", 0.49, 60)],
+    [("stardist", 0.54, 60), ("stardist", 0.56, 20), ("n2v", 0.51, 20), ("n2v", 0.5005, 60)],
 )
-def test_only_stardists_last_weights_may_be_a_little_worse(
+def test_the_last_weights_may_be_a_little_worse(
     method, last_loss, kept_step, make_learner, nuclei, tmp_path
 ):
     image, labels = (array[16] for array in nuclei)

@@ -53,7 +53,8 @@ def click(user, bench, voxel, button=LEFT):
 
 
 def test_from_a_file_to_a_model_by_clicks(user, file):
-    tab, bench = opened(user, file)
+    user.viewer.open(file, plugin="napari-metal-trainer")
+    tab, bench = opened(user)
     assert [tuple(layer.scale) for layer in user.viewer.layers] == [(1, 1.5, 0.75, 0.75)] * 2
     user.pick(tab.subject.channels, "DAPI")
     opened(user)
@@ -166,3 +167,18 @@ def test_everything_comes_back_after_napari_is_killed(file):
     assert [sheet.finished for sheet in work.sheets.values() if sheet.finished] == [
         (work.sheets[1].whole,)
     ]
+
+
+QUITTING = """
+import napari, napari_metal_trainer as nmt
+from napari_metal_trainer.widget.launch import start_demo
+
+start_demo(dock := nmt.launch(), 1, None)
+dock.tab("Label").bench.finder.found.connect(lambda: dock.window().close(quit_app=True))
+napari.run()
+"""
+
+
+def test_napari_quits_while_the_engine_waits_for_more(file, tmp_path):
+    subprocess.run([sys.executable, "-c", QUITTING], check=True, timeout=120)
+    assert not list((tmp_path / "home").glob(".applying*"))

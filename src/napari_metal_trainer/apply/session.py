@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from math import prod
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from napari_metal_trainer.core.events import Event, Listener, Progress, Started
 from napari_metal_trainer.core.jobs.predict import TICKS, Answer, PredictJob, TaskFiles
@@ -26,16 +26,12 @@ class Session:
         self._next_task = job.first_task
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._end = threading.Event()
-        self._pool = ThreadPoolExecutor(1, "engine supervisor")
-        self._running = self._pool.submit(
-            run_job,
-            self._make_job,
-            job.attempt,
-            rules=rules,
-            limits=limits,
-            on_event=self._receive,
-            stop=self._end,
+        self._error: BaseException | None = None
+        # A daemon, or a session that is left open would keep Python from ending.
+        self._supervisor = threading.Thread(
+            target=self._supervise, args=(rules, limits), name="engine supervisor", daemon=True
         )
+        self._supervisor.start()
 
     def wait_for(
         self, files: TaskFiles, on_event: Listener, report: Callable[[float], None]
@@ -49,14 +45,21 @@ class Session:
                     fraction = min(1.0, max(0.0, event.done / TICKS - files.number))
                 else:
                     on_event(event)
-            if self._running.done() and self._events.empty():
-                self._running.result()
+            if self._error is not None and self._events.empty():
+                raise self._error
             report(fraction)
         return Answer.load(files.answer)
 
     def close(self) -> None:
         self._end.set()
-        self._pool.shutdown()
+        self._supervisor.join()
+
+    def _supervise(self, rules: Rules, limits: Limits) -> None:
+        how: dict[str, Any] = {"on_event": self._receive, "stop": self._end}
+        try:
+            run_job(self._make_job, self.first_attempt, rules=rules, limits=limits, **how)
+        except BaseException as error:
+            self._error = error
 
     def _make_job(self, attempt: Attempt) -> PredictJob:
         share = prod(attempt.patch) / prod(self.first_attempt.patch)

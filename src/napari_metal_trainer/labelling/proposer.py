@@ -3,6 +3,7 @@
 The network's outputs for the last few tiles stay on the disk, so a click needs no engine.
 """
 
+import atexit
 import threading
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -60,6 +61,7 @@ class Proposer:
         folder = self._closing.enter_context(scratch_folder(home()))
         self._predictor = Predictor(model, options, folder, self._hear, self._stop)
         self._closing.enter_context(closing(self._predictor))
+        atexit.register(self.close)
 
     @property
     def nucleus_size(self) -> Array:
@@ -135,6 +137,7 @@ class Proposer:
             self._predictor.close()
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._stop.set()
         with self._busy:
             self._maps.clear()

@@ -13,7 +13,7 @@ from napari_metal_trainer.core.jobs.workload import (
     validation_batches,
 )
 from napari_metal_trainer.core.model.layers import Layer
-from napari_metal_trainer.core.model.networks import Network
+from napari_metal_trainer.core.model.networks import Network, StarDistNetwork
 from napari_metal_trainer.core.plan import Attempt
 from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import Layout
@@ -21,11 +21,13 @@ from napari_metal_trainer.core.settings import Layout
 FLOAT = 4
 MOST_UNFOLDING = 25  # times a layer's tensors; beyond it TensorFlow takes a leaner kernel
 # Fitted to the benchmark's `fit` half.
-RUNTIME = 640 * 10**6
+RUNTIME = 600 * 10**6
+OUTLINING = 40 * 10**6  # numba, for networks that give outlines
 TILE_MARGIN = 1.25
 PLAIN_KERNEL_BUFFERS = 100 * 10**6  # without oneDNN
 UNFOLDED_SHARE = 0.8  # the rest reuses what the backward pass has freed
 KEPT_SHARE = 0.7  # TensorFlow fuses some layers, and frees some outputs early
+FOLDED_KEPT_SHARE = 0.85
 SLACK_SHARE, MOST_SLACK = 0.5, 200 * 10**6  # the allocator holds on to small blocks only
 
 RUNTIME_PART = "the engine's libraries"
@@ -65,7 +67,7 @@ class Workload:
         prediction, staged = self._prediction_bytes(), self.facts.staged_bytes
         working, batch = max(prediction, activations + workspace), self._batch_bytes(layers)
         parts = {
-            RUNTIME_PART: RUNTIME + (0 if self.hardware.onednn else PLAIN_KERNEL_BUFFERS),
+            RUNTIME_PART: runtime_bytes(self.network) + self._kernel_buffers,
             "weights and optimiser": WEIGHT_COPIES * weight_bytes(self.network),
             "activations and gradients": activations,
             "convolution workspace": workspace,
@@ -78,16 +80,23 @@ class Workload:
         }
         return {name: int(size) for name, size in parts.items()}
 
+    @property
+    def _kernel_buffers(self) -> int:
+        """Native 3D kernels have a workspace in their place."""
+        plain = not self.hardware.onednn and (self.folds or self.network.ndim == 2)
+        return PLAIN_KERNEL_BUFFERS if plain else 0
+
     def _prediction_bytes(self) -> float:
         """Of the largest held-out tile."""
         attempt, tiling = self.attempt, held_out_tiling(self.network, self.attempt)
         planes = {round_up(shape[-2:], tiling.multiple) for shape in self.facts.held_out_shapes}
         cost = TileCost(self.network, attempt.device, attempt.layout, self.hardware.onednn)
-        return cost.bytes_per_pixel * max(prod(tiling.tile(plane)) for plane in planes)
+        pixels = max(prod(tiling.tile(plane)) for plane in planes)
+        return cost.bytes_per_pixel / TILE_MARGIN * pixels
 
     def _kept_values(self, layers: list[Layer]) -> float:
         values = [layer.values for layer in layers if layer.kind != "norm"]
-        return KEPT_SHARE * (sum(values) + 2 * max(values))
+        return (FOLDED_KEPT_SHARE if self.folds else KEPT_SHARE) * (sum(values) + 2 * max(values))
 
     def _shifted(self, layer: Layer) -> int:
         """The values in a folded convolution's shifted copies of its input."""
@@ -133,7 +142,7 @@ class TileCost:
 
     @property
     def fixed_bytes(self) -> int:
-        return RUNTIME + 3 * weight_bytes(self.network)
+        return runtime_bytes(self.network) + 3 * weight_bytes(self.network)
 
     @cached_property
     def bytes_per_pixel(self) -> float:
@@ -187,6 +196,10 @@ class TileCost:
                 planes = layer.shape[0] * (1 + delay / self.slab)
                 held += planes * plane * (layer.channels - layer.in_channels)
         return held
+
+
+def runtime_bytes(network: Network) -> int:
+    return RUNTIME + (OUTLINING if isinstance(network, StarDistNetwork) else 0)
 
 
 def weight_bytes(network: Network) -> int:

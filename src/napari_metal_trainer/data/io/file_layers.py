@@ -17,7 +17,7 @@ from napari_metal_trainer.data.io.sources import Source
 from napari_metal_trainer.data.io.stacks import Stack
 
 LayerData = tuple[Any, dict[str, Any], str]
-COLOURS = ("blue", "green", "magenta", "yellow", "cyan", "red")
+COLOURS = ("gray", "green", "magenta", "yellow", "cyan", "red")
 CHUNK = 4096
 
 

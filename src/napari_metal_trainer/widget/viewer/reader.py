@@ -7,8 +7,8 @@ from typing import Any
 from napari_metal_trainer.data.io.folders import is_image_file
 
 
-def reader_for(paths: str | list[str]) -> Callable[[Any], list[Any]] | None:
-    return _read if isinstance(paths, str) and is_image_file(Path(paths)) else None
+def reader_for(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
+    return _read if isinstance(path, str) and is_image_file(Path(path)) else None
 
 
 def _read(path: str) -> list[Any]:

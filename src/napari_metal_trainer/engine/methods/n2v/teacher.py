@@ -26,7 +26,7 @@ from napari_metal_trainer.engine.training.patches import StagedData, Window
 
 
 class N2VTeacher:
-    closing_margin = 0.0  # nearly all of the loss is the noise itself, so a small share is much
+    closing_margin = 0.002  # nearly all of the loss is the noise itself, so a small share is much
 
     lowest_probability = None
 
