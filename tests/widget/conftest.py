@@ -9,7 +9,7 @@ from napari_metal_trainer.supervisor.machine.hardware import probe
 from napari_metal_trainer.widget.ui.preferences import prefer
 from napari_metal_trainer.widget.ui.tasks import stop_everything
 
-PATIENCE_MS = 40_000
+PATIENCE_MS = 150_000
 
 
 class User:

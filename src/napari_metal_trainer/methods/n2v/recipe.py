@@ -12,7 +12,7 @@ SMALLEST_PATCH = {2: (32, 32), 3: (8, 16, 16)}
 BATCH = {2: 4, 3: 2}
 FILTERS = {2: 32, 3: 16}
 MOST_SEPARATE = 8
-RATES: dict[OptimiserName, float] = {"adam": 2e-3, "muon": 4e-3}
+RATES: dict[OptimiserName, float] = {"adam": 1e-3, "muon": 4e-3}
 FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 3e-4, "muon": 6e-4}
 OPTIMISERS: dict[int, tuple[OptimiserName, str]] = {
     2: ("muon", "It learns fine detail fastest."),

@@ -32,8 +32,8 @@ class BoxRow(QWidget):
         self._links.setStyleSheet("QPushButton { margin-right: 8px; }")
         column(self, self.guide, self._links, row(self.done, self.next, self.train))
 
-    def draw(self, sheet: Sheet, counted: int, can_train: bool) -> None:
-        """`counted` nuclei lie in finished boxes, at any time point."""
+    def draw(self, sheet: Sheet, counted: int, learnt: int, can_train: bool) -> None:
+        """`counted` nuclei lie in finished boxes, at any time point. A model has `learnt` some."""
         box, nuclei = sheet.open_box, count_text(counted, "nucleus", "nuclei")
         if box is not None:
             inside = sum(sheet.counts_in(box, n) for n in sheet.shown(box).values())
@@ -42,6 +42,8 @@ class BoxRow(QWidget):
                 f"Check the yellow box: {count_text(inside, 'nucleus', 'nuclei')}{planes}. "
                 f"{_CLICKS} Striped ones are cut by the box, and do not count."
             )
+        elif counted == learnt > 0:
+            text = "If the outlines still have mistakes, check another box. If not, go to Apply."
         elif counted >= ENOUGH:
             text = f"You have checked {nuclei}. Train, and look at the new outlines."
         else:
@@ -52,5 +54,5 @@ class BoxRow(QWidget):
         self.train.setVisible(box is None and counted > 0)
         self.train.setEnabled(can_train)
         self.train.setText(f"Train ({STARTER_MINUTES:g} min)")
-        restyle(self.train, "primary", counted >= ENOUGH)
-        restyle(self.next, "primary", counted < ENOUGH)
+        restyle(self.train, "primary", ready := counted >= ENOUGH and counted != learnt)
+        restyle(self.next, "primary", not ready)

@@ -68,10 +68,10 @@ class FindingRow(Rows):
         if proposer is not None:
             size = proposer.nucleus_size
             width = f"{size[-1] * pixel_um:.2g} µm wide" if pixel_um else ""
-            extent = width or f"{shape_text(size.round())} voxels"
-            self.found.say(f"{count_text(count, 'nucleus', 'nuclei')}, about {extent}")
+            extent = f"{shape_text(size.round())} {'voxels' if len(size) == 3 else 'pixels'}"
+            self.found.say(f"{count_text(count, 'nucleus', 'nuclei')}, about {width or extent}")
             self._change.setVisible(bool(proposer.model.nucleus_width))
-            self.size_edit.setPlaceholderText(f"{shape_text(size.round())} voxels")
+            self.size_edit.setPlaceholderText(extent)
 
     def _offer_size(self) -> None:
         self._typing = not self._typing

@@ -50,6 +50,7 @@ class Saver(QWidget):
             except Exception as error:
                 self._saving = work
                 self._fail(explain(error))
+        self.show_for(self._shown)
 
     def _save(self) -> None:
         if self.task.busy:

@@ -73,7 +73,7 @@ class Workbench(QWidget):
         self.message.say(text, level)
 
     def take_up(self, work: Work, image: Any, beside: list[Path]) -> None:
-        self.work, self.beside = work, beside
+        self.work, self.beside, self._learnt = work, beside, 0
         self.canvas = Canvas(self, self._state.viewer, image, work, self.tools.keys)
         self.canvas.painted.connect(self._follow_stroke)
         self.canvas.held_out = held_out_boxes(work)
@@ -137,7 +137,7 @@ class Workbench(QWidget):
             count = sum(map(sheet.is_shown, sheet.nuclei.values()))
             pixel = work.samples[0].stack.step_um("X")
             self.finding.draw(proposer, count, pixel, self.finder.task.busy)
-            self.boxes.draw(sheet, len(work.counted()), not self._state.is_training)
+            self.boxes.draw(sheet, len(work.counted()), self._learnt, not self._state.is_training)
 
     def _follow_stroke(self) -> None:
         assert self.work is not None
@@ -193,6 +193,7 @@ class Workbench(QWidget):
             self._state.set_run(run)
         if run.has_model and self.work is self._taught:
             self.canvas.held_out = held_out_boxes(self.work)
+            self._learnt = len(self.work.counted())
             self.offer_models()
             self.find_nuclei()
         violet = " The violet part was kept aside to check it." if run.has_model else ""
