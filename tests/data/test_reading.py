@@ -296,3 +296,13 @@ def test_large_images_are_scaled_from_a_bounded_sample(monkeypatch):
     assert sum(read) <= 2**16
     assert scaling.scale[0] == pytest.approx(np.ptp(np.percentile(array, (1, 99.8))), rel=0.03)
     assert scaling == intensities.intensities_of(one(array), Percentiles()).scaling
+
+
+@pytest.mark.parametrize("flat", ["specimen", "background"])
+def test_a_flat_specimen_or_background_is_not_taken_for_padding(flat, nuclei):
+    noise = np.random.default_rng(0).normal(size=nuclei[1].shape)
+    image = np.where(
+        nuclei[1] > 0, *((100, 10 + noise) if flat == "specimen" else (100 + noise, 0))
+    )
+    found = intensities.intensities_of(one(image), Percentiles())
+    assert found.remarks == () and found.scaling.scale[0] == pytest.approx(97, abs=6)

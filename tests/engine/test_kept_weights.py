@@ -30,7 +30,7 @@ def test_the_last_weights_may_be_a_little_worse(
 
     def evaluate(batch):
         step = training._position.step
-        weights[step] = learner.trainer.get_weights()
+        weights.setdefault(step, learner.trainer.get_weights())
         return losses[step]
 
     learner.trainer.evaluate = evaluate

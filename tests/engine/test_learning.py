@@ -26,7 +26,7 @@ def batch_of(learner, step=1):
 
 
 def test_steps_equal_those_of_keras_adam(make_learner, nuclei):
-    learner = make_learner(nmt.N2VSettings(**TINY), nuclei[0][16])
+    learner = make_learner(nmt.N2VSettings(**TINY, optimiser="adam"), nuclei[0][16])
     model, start = keras_model(learner.plan.network), learner.trainer.get_weights()
     model.set_weights(start)
     adam = tf.keras.optimizers.legacy.Adam(1e-3, global_clipnorm=1.0)
@@ -136,7 +136,8 @@ def test_each_output_channel_follows_its_own_input(make_learner, rng):
         return (smooth / smooth.std()).astype("float32")
 
     noisy = picture() + 0.3 * rng.normal(size=(2, 128, 128))
-    learner = make_learner(nmt.N2VSettings(steps=1, filters=8, patch=(32, 32), axes="CYX"), noisy)
+    settings = nmt.N2VSettings(steps=1, filters=8, patch=(32, 32), axes="CYX", joint_channels=True)
+    learner = make_learner(settings, noisy)
     for step in range(1, 201):
         learner.trainer.step(batch_of(learner, step), step, 3e-3)
     clean = picture()

@@ -1,5 +1,8 @@
 """A denoiser invents no structure, and is not misled by hot pixels or other units."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
@@ -10,6 +13,11 @@ from napari_metal_trainer.data.simulation.samples import simulated_noisy_stack
 
 NOISY, CLEAN = simulated_noisy_stack(0, (256, 256))
 SETTINGS = nmt.N2VSettings(steps=150, filters=8, learning_rate=3e-3)
+PLAIN_N2V = """
+import sys, numpy, n2v.models
+model = n2v.models.N2V(None, "model", sys.argv[1])
+numpy.save(sys.argv[2], model.predict(numpy.load(sys.argv[2]), "YXC"))
+"""
 
 
 def psnr(image, clean=CLEAN, where=np.s_[:]):
@@ -31,7 +39,7 @@ def plain(train):
     return run, psnr(run.predict(NOISY, on_event=ignore))
 
 
-def test_no_channels_result_depends_on_another(train):
+def test_no_channels_result_depends_on_another_here_or_in_plain_n2v(train, tmp_path):
     run = train(np.stack([NOISY, NOISY.T]), axes="CYX", steps=20)
     first, second = (
         run.predict(np.stack([NOISY, other]), axes="CYX", on_event=ignore)
@@ -39,6 +47,10 @@ def test_no_channels_result_depends_on_another(train):
     )
     np.testing.assert_array_equal(first[0], second[0])
     assert np.abs(first[1] - second[1]).mean() > 10
+
+    np.save(file := tmp_path / "both.npy", np.stack([NOISY, NOISY.T], -1))
+    subprocess.run([sys.executable, "-c", PLAIN_N2V, run.path, file], check=True)
+    np.testing.assert_allclose(np.moveaxis(np.load(file), -1, 0), first, atol=0.05)
 
 
 def test_hot_pixels_do_not_spoil_training(train, plain):

@@ -6,7 +6,6 @@ import threading
 from pathlib import Path
 from statistics import median
 
-import pytest
 from metal_sim import build as metal_sim
 from networks import NETWORKS
 from runs import events_of, story
@@ -48,7 +47,8 @@ def test_the_trial_times_the_step_that_training_takes(metal, denoise):
     metal("slow", in_trial=True)  # launches take most of the time, the update's among them
     run = denoise(device="gpu", optimiser="muon", steps=12)
     step = median(event.seconds for event in events_of(run, "step"))
-    assert run.record.plan.step_seconds == pytest.approx(step, rel=0.2)
+    # Gradients alone would be under half. benchmarks/step_time.py holds the two to 20 %.
+    assert 0.55 < run.record.plan.step_seconds / step < 1.8
 
 
 def test_a_larger_batch_is_taken_where_it_is_nearly_free(metal, denoise):

@@ -121,7 +121,9 @@ def _filler(values: _Sorted) -> float | None:
         rest = values.all[end:] if first == 0 else values.all[:first]
         if end - first > 0.005 * count and len(rest) > 0.01 * count:
             low, high = float(rest[len(rest) // 1000]), float(rest[-1 - len(rest) // 1000])
-            if high > low and max(low - value, (value - high) / 3) > 0.3 * (high - low):
+            # Otherwise it is the background or the specimen itself, and the rest is the other.
+            has_both = high - (middle := float(rest[len(rest) // 2])) > 2 * (middle - low) > 0
+            if has_both and max(low - value, (value - high) / 3) > 0.3 * (high - low):
                 return float(value)
     return None
 
