@@ -55,7 +55,8 @@ def trial_and_training() -> str:
         )
         run = nmt.train(settings, *simulated_nuclei(), on_event=ignore)
         step = median(event.seconds for event in run.events() if event.event == "step")
-        return f"With 10 ms a launch: trial {run.record.plan.step_seconds:.2f} s, training {step:.2f} s"
+        trial = run.record.plan.step_seconds
+        return f"With 10 ms a launch: trial {trial:.2f} s, training {step:.2f} s"
 
 
 if __name__ == "__main__":

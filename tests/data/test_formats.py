@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+import zarr
 
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.settings import ReadOptions
@@ -165,3 +166,26 @@ def test_planar_rgb_and_inverted_grey(tmp_path):
     np.testing.assert_array_equal(one(tmp_path / "a.tif").read(), np.moveaxis(small, 0, -1))
     tifffile.imwrite(tmp_path / "b.tif", small[0], photometric="miniswhite")
     np.testing.assert_array_equal(one(tmp_path / "b.tif").read()[..., 0], 255 - small[0])
+
+
+def test_an_installed_plugins_format_is_read_from_a_folder(tmp_path):
+    import mrc  # which bioio-dv brings
+
+    mrc.save(STACK, str(tmp_path / "a.dv"))
+    np.testing.assert_array_equal(one(tmp_path).read()[..., 0], STACK)
+
+
+def test_ome_zarr_with_coordinate_systems(tmp_path):
+    axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
+    scale = {
+        "type": "scale",
+        "scale": [2, 0.5, 0.5],
+        "input": {"path": "0"},
+        "output": {"name": "real"},
+    }
+    datasets = [{"path": "0", "coordinateTransformations": [scale]}]
+    scales = [{"coordinateSystems": [{"name": "real", "axes": axes}], "datasets": datasets}]
+    group = zarr.open_group(path := tmp_path / "a.ome.zarr", mode="w")
+    group.attrs["ome"] = {"version": "0.6", "multiscales": scales}
+    group.create_array("0", data=STACK)
+    assert one(path).voxel_size_um == (2, 0.5, 0.5) and not one(path).stack.guessed

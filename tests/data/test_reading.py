@@ -306,3 +306,13 @@ def test_a_flat_specimen_or_background_is_not_taken_for_padding(flat, nuclei):
     )
     found = intensities.intensities_of(one(image), Percentiles())
     assert found.remarks == () and found.scaling.scale[0] == pytest.approx(97, abs=6)
+
+
+def test_debris_is_told_from_a_specimen_with_a_few_bright_nuclei(nuclei):
+    image = nuclei[0].astype(np.float32)
+    image = 100 + (image - 100) ** 3 / 10**6 + np.random.default_rng(0).normal(0, 5, image.shape)
+    clean = intensities.intensities_of(one(image), Percentiles())
+    image[:6, :16, :16] = 16 * clean.levels[0].high
+    dirty = intensities.intensities_of(one(image), Percentiles())
+    assert (clean.remarks, dirty.remarks) == ((), ("debris",))
+    assert dirty.scaling.scale == pytest.approx(clean.scaling.scale, rel=0.1)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api.settings_code import as_python
+from napari_metal_trainer.api.notebook.settings_code import as_python
 from napari_metal_trainer.core.settings import N2VSettings, Region, StarDistSettings
 
 

@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import arrays
 from run_copies import held_out_block
 
 import napari_metal_trainer as nmt
-from napari_metal_trainer.api import correct
+from napari_metal_trainer.api.finished import correct
 from napari_metal_trainer.core.arrays.matching import Overlaps
 from napari_metal_trainer.core.events import ignore
 from napari_metal_trainer.data.geometry import Box

@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 from run_copies import change_record
 
-from napari_metal_trainer.api import review as reviewing
+from napari_metal_trainer.api.finished import review as reviewing
 from napari_metal_trainer.core import events
 from napari_metal_trainer.core.failures import Failure
 from napari_metal_trainer.core.run.folder import RunFolder

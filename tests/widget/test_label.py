@@ -182,3 +182,14 @@ napari.run()
 def test_napari_quits_while_the_engine_waits_for_more(file, tmp_path):
     subprocess.run([sys.executable, "-c", QUITTING], check=True, timeout=120)
     assert not list((tmp_path / "home").glob(".applying*"))
+
+
+def test_ones_own_nuclei_can_be_measured(user, file):
+    _, bench = opened(user, file)
+    bench.canvas.show()
+    bench.canvas.labels.data_setitem(tuple(np.array([(1, 5, 40, 50), (1, 5, 40, 51)]).T), 3)
+    user.dock.show_tab("Apply")
+    user.click("Measure labels…")
+    measures = user.dock.tab("Apply").results.measures
+    user.wait(lambda: measures.table is not None)
+    assert measures.table[["time", "label", "volume_voxels"]].values.tolist() == [[1, 3, 2]]

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from napari_metal_trainer.api.correct import correct
-from napari_metal_trainer.api.export import export
+from napari_metal_trainer.api.finished.correct import correct
+from napari_metal_trainer.api.finished.export import export
+from napari_metal_trainer.api.finished.review import report, review
 from napari_metal_trainer.api.notebook.summary import run_html
 from napari_metal_trainer.api.predict import predict_image
-from napari_metal_trainer.api.review import report, review
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.events import Event, Listener
 from napari_metal_trainer.core.jobs.predict import ApplyOptions

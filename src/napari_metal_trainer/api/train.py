@@ -10,12 +10,12 @@ from typing import Any
 
 from wakepy import keep
 
+from napari_metal_trainer.api.finished.review import alarm_at_end, report_at_end
 from napari_metal_trainer.api.history import remember_run
 from napari_metal_trainer.api.interrupts import stopping_on_interrupt
 from napari_metal_trainer.api.new_run import default_run_path, prepared, refuse_if_taken
 from napari_metal_trainer.api.preflight import preflight
 from napari_metal_trainer.api.progress import showing_progress
-from napari_metal_trainer.api.review import alarm_at_end, report_at_end
 from napari_metal_trainer.api.run import Run
 from napari_metal_trainer.core.clock import awake_seconds
 from napari_metal_trainer.core.errors import EngineError, InputError

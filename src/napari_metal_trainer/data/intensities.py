@@ -148,7 +148,7 @@ def _below_debris(values: _Sorted, median: float, noise: float) -> float | None:
         top, foot, beneath = np.subtract(
             values.at(1 - share, 1 - 1.7 * share, 1 - 4 * share), median
         )
-        if top > 4 * foot and beneath > max(8 * noise, 0.4 * foot):
+        if top > 4 * foot and beneath > max(8 * noise, 0.15 * foot):
             return float(np.searchsorted(values.all, median + 2 * foot) / len(values.all))
     return None
 

@@ -21,6 +21,7 @@ from napari_metal_trainer.widget.ui.controls import Message, ask_for_path, butto
 from napari_metal_trainer.widget.ui.forms import Option, Rows, Selector, link, reveal
 from napari_metal_trainer.widget.ui.tasks import Task
 from napari_metal_trainer.widget.viewer.selection import (
+    OWN_NUCLEI,
     channels_of,
     is_open,
     offered,
@@ -101,7 +102,8 @@ class ResultsPage(QWidget):
             (title_of(group[0]), group) for group in dict.fromkeys([*whole, *groups])
         ]
         self.images.offer(options or [("No image is open", None)], images)
-        masks = [(layer.name, layer) for layer in reversed(offered(self._viewer, Labels))]
+        own = [x for x in self._viewer.layers if isinstance(x, Labels) and OWN_NUCLEI in x.metadata]
+        masks = [(layer.name, layer) for layer in reversed(offered(self._viewer, Labels) + own)]
         self.labels.offer(masks or [("No labels are open", None)], labels)
 
     def _follow_layers(self) -> None:

@@ -16,7 +16,7 @@ from napari_metal_trainer.labelling.sheet import Sheet
 from napari_metal_trainer.labelling.views import Layout, Mark, guide_marks, proposal_marks
 from napari_metal_trainer.labelling.work import Work
 from napari_metal_trainer.widget.viewer.camera import OwnLayers, go_to
-from napari_metal_trainer.widget.viewer.selection import is_open
+from napari_metal_trainer.widget.viewer.selection import OWN_NUCLEI, is_open
 
 COLOURS = {
     None: "transparent",
@@ -104,7 +104,7 @@ class Canvas(QObject):
         for name, data in (("proposals", proposals), ("boxes", guides)):
             self._own.add("labels", data, name=name, opacity=1, **marks, **place).editable = False
         self.labels = self._own.add("labels", labels, name="my nuclei", opacity=0.4, **place)
-        self.labels.brush_size = 5
+        self.labels.brush_size, self.labels.metadata[OWN_NUCLEI] = 5, True
         self.labels.mouse_drag_callbacks.insert(0, self._follow_mouse)
         for key, action in self._keys.items():
             self.labels.bind_key(key, lambda layer, action=action: action(), overwrite=True)

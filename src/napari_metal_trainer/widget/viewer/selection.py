@@ -17,6 +17,8 @@ from napari_metal_trainer.data.io.layer_sources import (
 
 OURS = "metal_trainer_preview"
 """A key in the metadata of layers that the dock shows but must never offer to learn from."""
+OWN_NUCLEI = "metal_trainer_nuclei"
+"""Marks the one among them that holds the user's own labels, which can be measured."""
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ from typing import Any
 from qtpy.QtCore import QObject
 
 from napari_metal_trainer.widget.train.form.checker import Checker
-from napari_metal_trainer.widget.ui.controls import Message
+from napari_metal_trainer.widget.ui.controls import Message, tip
 from napari_metal_trainer.widget.ui.draft import Draft
 from napari_metal_trainer.widget.ui.forms import Rows, link, reveal
 from napari_metal_trainer.widget.viewer.axes_dialog import ReadingDialog
 from napari_metal_trainer.widget.viewer.boxes import Boxes
 from napari_metal_trainer.widget.viewer.picker import Picker
+
+_HELD_OUT = "Held-out nuclei are not learnt from. They show how the model does on new ones."
 
 
 class DataRows(QObject):
@@ -20,6 +22,7 @@ class DataRows(QObject):
         self.picker = picker = Picker(viewer, rows)
         self.boxes = Boxes(viewer, picker, draft)
         self.image_summary, self.label_summary = Message(level="hint"), Message(level="hint")
+        self.label_summary.setToolTip(tip(_HELD_OUT))
         self.edit = link(
             "Edit", "Set the axes, the channels and the voxel size.", self.edit_reading
         )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
-from napari_metal_trainer.api.settings_code import as_python
+from napari_metal_trainer.api.notebook.settings_code import as_python
 from napari_metal_trainer.widget.train.form.guidance import Guide
 from napari_metal_trainer.widget.ui.controls import Message, button, column, row, tip
 from napari_metal_trainer.widget.ui.engine import DoctorDialog, copy_text
