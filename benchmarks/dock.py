@@ -74,7 +74,7 @@ def measure(args: argparse.Namespace) -> list[float]:
         lambda: docks.append(viewer.window.add_plugin_dock_widget("napari-metal-trainer")[1]),
         lambda: docks[0].isVisible(),
     )
-    tab = docks[0].tab("Train")
+    tab = docks[0].show_tab("Train")
     open_data(viewer, args)
     tab.form.options.methods[args.one].click()
     wait(tab.form.footer.train.isEnabled)

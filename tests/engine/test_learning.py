@@ -28,9 +28,10 @@ def batch_of(learner, step=1):
 def test_steps_equal_those_of_keras_adam(make_learner, nuclei):
     learner = make_learner(nmt.N2VSettings(**TINY, optimiser="adam"), nuclei[0][16])
     model, start = keras_model(learner.plan.network), learner.trainer.get_weights()
-    model.set_weights(start)
     adam = tf.keras.optimizers.legacy.Adam(1e-3, global_clipnorm=1.0)
     for step in (1, 2, 3):
+        # From equal weights, or a rounding error could tip a ReLU in one of the two.
+        model.set_weights(learner.trainer.get_weights())
         images, *targets = batch = batch_of(learner, step)
         learner.trainer.step(batch, step, 1e-3)
         with tf.GradientTape() as tape:

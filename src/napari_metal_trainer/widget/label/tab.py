@@ -14,7 +14,6 @@ from napari_metal_trainer.widget.ui.controls import Message, button, column
 from napari_metal_trainer.widget.ui.engine import EngineCard
 from napari_metal_trainer.widget.ui.forms import Card, Cards, link
 from napari_metal_trainer.widget.ui.tasks import Task
-from napari_metal_trainer.widget.viewer import samples
 from napari_metal_trainer.widget.viewer.layer_events import LayerWatcher
 from napari_metal_trainer.widget.viewer.selection import likely_labels
 
@@ -67,6 +66,8 @@ class LabelTab(QWidget):
         return self._bench
 
     def open_sample(self) -> None:
+        from napari_metal_trainer.widget.viewer import samples  # slow to import
+
         self._sampling.call(samples.nuclei)
 
     def take_up(self, what: Any) -> None:
