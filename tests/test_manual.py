@@ -29,7 +29,9 @@ def test_the_references_arguments_exist():
     assert len(calls) > 10
     for name, arguments in calls:
         function = reduce(getattr, name.split("."), nmt)
-        assert set(arguments.split(", ")) <= inspect.signature(function).parameters.keys(), name
+        # A pydantic class has no signature until it is first used.
+        known = getattr(function, "model_fields", None) or inspect.signature(function).parameters
+        assert set(arguments.split(", ")) <= known.keys(), name
 
 
 def test_every_setting_is_listed_with_its_flag():
