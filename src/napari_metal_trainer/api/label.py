@@ -54,7 +54,7 @@ def proposer_for(work: Work, model: Path, nucleus_size: Sequence[float] | None =
 def labelled_among(files: Sequence[Path]) -> list[Work]:
     """The saved work with finished boxes, for those files that have any."""
     works = []
-    for folder in sorted(labels_folder().glob("*")):
+    for folder in sorted(labels_folder().glob("*")) if files else ():
         with suppress(InputError):
             saved, sheets = read_work(folder)
             if saved.image in files and any(sheet.finished for sheet in sheets.values()):

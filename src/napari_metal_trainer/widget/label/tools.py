@@ -12,13 +12,12 @@ from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.labelling import edits
 from napari_metal_trainer.labelling.boxes import most_doubtful
 from napari_metal_trainer.labelling.nucleus import Nucleus
+from napari_metal_trainer.labelling.proposer import USUAL_WIDTH
 from napari_metal_trainer.labelling.work import Work
 from napari_metal_trainer.widget.label.canvas import Canvas
 from napari_metal_trainer.widget.label.finder import Finder
 from napari_metal_trainer.widget.label.three_views import ThreeViews
 from napari_metal_trainer.widget.ui.controls import button, column, row
-
-USUAL_SIZE = 16.0
 
 
 class Tools(QWidget):
@@ -71,7 +70,7 @@ class Tools(QWidget):
             return self._finder.proposer.nucleus_size
         if shapes := [n.box.shape for n in self._canvas.sheet.nuclei.values()]:
             return np.asarray(np.median(shapes, axis=0))
-        return np.full(len(self._work.shape), USUAL_SIZE)
+        return np.full(len(self._work.shape), USUAL_WIDTH)
 
     @property
     def _steps(self) -> Array:
