@@ -56,7 +56,7 @@ def row(name: str) -> str:
     attempt = plan.first_attempt.replace(device=find_gpus()[0], layout="folded")
     learner = Learner(TensorFlow(), RunFolder(run.path), plan, attempt)
     learner.trainer.set_weights(learner.starting_weights())
-    batch = learner.batch(TRAINING, 1)
+    batch = learner.trainer.load(learner.batch(TRAINING, 1))
     model, adam = keras_model(plan.network), tf.keras.optimizers.legacy.Adam()
 
     @tf.function(autograph=False)

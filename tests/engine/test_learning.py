@@ -22,7 +22,7 @@ TINY = {"steps": 1, "filters": 4}
 
 
 def batch_of(learner, step=1):
-    return learner.batch(TRAINING, step)
+    return learner.trainer.load(learner.batch(TRAINING, step))
 
 
 def test_steps_equal_those_of_keras_adam(make_learner, nuclei):

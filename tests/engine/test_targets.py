@@ -16,6 +16,7 @@ from napari_metal_trainer.core.arrays.matching import Overlaps
 from napari_metal_trainer.core.outlines.outlines import Outlines
 from napari_metal_trainer.core.outlines.rays import rays_of
 from napari_metal_trainer.core.plan import BlindSpots
+from napari_metal_trainer.engine.backends.base import expanded
 from napari_metal_trainer.engine.methods.n2v.blind_spots import blind
 from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
 from napari_metal_trainer.engine.training.patches import Window
@@ -25,6 +26,27 @@ def stardists_rays(labels, network):
     if network.ndim == 2:
         return star_dist(labels, network.rays)
     return star_dist3D(labels, Rays_GoldenSpiral(network.rays, network.anisotropy))
+
+
+def measured(targets, source, window, cells):
+    labels, centrality = np.empty(cells, np.int32), np.zeros(cells, np.float32)
+    rows = targets.measure(source, window, labels, centrality)
+    rays = np.zeros((*cells, rows.shape[1]), np.float32)
+    rays[labels > 0] = rows
+    return centrality, rays
+
+
+def test_a_batch_holds_each_patchs_rays_also_beyond_a_small_image(make_learner, nuclei):
+    image, labels = (array[16, :60, :44] for array in nuclei)
+    settings = nmt.StarDistSettings(steps=1, filters=4, rays=8, grid=(1, 1), patch=(64, 64))
+    teacher = make_learner(settings, [image] * 2, [labels] * 2).teacher
+    rng, same = (np.random.default_rng(0) for _ in range(2))
+    _, centrality, known, rays, _ = expanded(teacher.batch("training", rng, (64, 64), 6))
+    assert (np.count_nonzero(known, axis=(1, 2)) == 60 * 44).all()
+    assert (np.count_nonzero(centrality, axis=(1, 2)) == np.count_nonzero(labels)).all()
+    for patch in rays:
+        drawn = teacher._draw("training", same, (64, 64))
+        np.testing.assert_array_equal(patch, measured(teacher._targets, *drawn, (64, 64))[1])
 
 
 @pytest.mark.parametrize("ndim", [2, 3])
@@ -37,7 +59,7 @@ def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learn
     targets = Targets(network, learner.data)
     patch, on_grid = (8, 24, 24)[-ndim:], tuple(slice(None, None, g) for g in network.grid)
     inside = 0
-    for _ in range(8):
+    for _ in range(16):
         window = Window.draw(rng, block.shape, patch, may_transpose=True, may_flip_z=True)
         whole = Window((0,) * ndim, block.shape, window.flips, window.transposed)
         mirrored = np.ascontiguousarray(whole.cut_labels(learner.data.labels(block)))
@@ -49,8 +71,7 @@ def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learn
         true_rays = stardists_rays(mirrored, network)[where][on_grid]
         true_centrality = edt_prob(mirrored, network.anisotropy)[where][on_grid]
 
-        centrality, rays = np.zeros_like(true_centrality), np.zeros_like(true_rays)
-        targets.fill(source, window, centrality, rays)
+        centrality, rays = measured(targets, source, window, true_centrality.shape)
         np.testing.assert_allclose(centrality, true_centrality, atol=1e-5)
         # stardist's go on to the middle of the next voxel, and step over thin corners.
         assert np.isclose(rays / targets._stretch, true_rays - 0.5, atol=0.8).mean() > 0.9
@@ -139,8 +160,8 @@ def test_true_rays_give_the_true_volume(ndim, width, rng):
         network = stardist(ndim, grid=(1,) * ndim, rays=96 if ndim == 3 else 32)
         data = SimpleNamespace(labels=lambda block, labels=labels: labels)
         source = LabelledBlock.index(SimpleNamespace(image="a"), data)
-        centrality, rays = np.zeros(shape, "f4"), np.zeros((*shape, network.rays), "f4")
-        Targets(network, data).fill(source, Window((0,) * ndim, shape), centrality, rays)
+        window = Window((0,) * ndim, shape)
+        centrality, rays = measured(Targets(network, data), source, window, shape)
         centre = np.argwhere(centrality > 0.7)[:1]
         outline = Outlines.of(rays_of(network), centre, np.ones(1), rays[tuple(centre.T)])
         ratios.append(outline.draw(slices((0,) * ndim, shape)).sum() / labels.sum())

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.model.layers import Layer, outputs_of
@@ -19,6 +19,20 @@ Batch = tuple[Array, ...]
 """The images, then the targets and weights. The weights of a whole batch sum to a mean, so the
 losses and gradients of its micro-batches simply add up."""
 NORM_EPSILON, NORM_MOMENTUM = 1e-3, 0.99  # Keras' defaults
+
+
+class Rows(NamedTuple):
+    """The array `values[index]`. Most of its rows are alike, so it travels to a GPU like this."""
+
+    values: Tensor
+    index: Tensor
+
+
+CompactBatch = tuple[Array | Rows, ...]
+
+
+def expanded(batch: CompactBatch) -> Batch:
+    return tuple(x.values.take(x.index, axis=0) if isinstance(x, Rows) else x for x in batch)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
-from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
+from napari_metal_trainer.engine.backends.base import Batch, CompactBatch, Maths, Tensor, expanded
 from napari_metal_trainer.engine.backends.packing import Packing
 
 MAX_GRADIENT_NORM = 1.0
@@ -32,15 +32,15 @@ class Trainer(ABC):
         self._fixed = {i: self._variable(packing.shapes[i]) for i in packing.fixed}
 
     @abstractmethod
-    def step(self, batch: Batch, step: int, learning_rate: float) -> tuple[float, float]:
+    def step(self, batch: Any, step: int, learning_rate: float) -> tuple[float, float]:
         """Take step number `step`, counted from 1. Returns the loss and the gradient's norm."""
 
     @abstractmethod
     def evaluate(self, batch: Batch) -> float: ...
 
-    def load(self, batch: Batch) -> Batch:
-        """Brings a batch nearer to the device, in the thread that has made it."""
-        return batch
+    def load(self, batch: CompactBatch) -> Any:
+        """A batch as `step` takes it. This is done in the thread that has made the batch."""
+        return expanded(batch)
 
     def last_gradients(self, earlier_moments: Sequence[Array]) -> list[Array]:
         """The last step's clipped gradient for each trained weight, from how it moved the means."""

@@ -12,7 +12,7 @@ from napari_metal_trainer.core.jobs.predict import Answer, ImageTask, TaskFiles
 from napari_metal_trainer.core.run.dataset import Block
 from napari_metal_trainer.core.run.scores import Scores
 from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part, Report, Tiler
-from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
+from napari_metal_trainer.engine.backends.base import Batch, CompactBatch, Maths, Tensor
 
 Role = Literal["training", "held_out"]
 
@@ -44,7 +44,9 @@ class Teacher(Protocol):
     def head_biases(self) -> dict[str, Array]:
         """Starting biases by layer name."""
 
-    def batch(self, role: Role, rng: np.random.Generator, patch: Shape, size: int) -> Batch: ...
+    def batch(
+        self, role: Role, rng: np.random.Generator, patch: Shape, size: int
+    ) -> CompactBatch: ...
 
     def loss(
         self, maths: Maths, outputs: Sequence[Tensor], targets: Sequence[Tensor]

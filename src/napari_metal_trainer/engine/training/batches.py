@@ -4,18 +4,19 @@ from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count
+from typing import Any
 
 from napari_metal_trainer.core.jobs.workload import batch_makers, validation_batches
-from napari_metal_trainer.engine.backends.base import Batch
+from napari_metal_trainer.engine.backends.base import Batch, expanded
 from napari_metal_trainer.engine.training.learner import HELD_OUT, TRAINING, Learner
 
 
-def training_batches(learner: Learner, first: int) -> Generator[Batch, None, None]:
-    def make(step: int) -> Batch:
+def training_batches(learner: Learner, first: int) -> Generator[Any, None, None]:
+    def make(step: int) -> Any:
         return learner.trainer.load(learner.batch(TRAINING, step))
 
     with ThreadPoolExecutor(makers := batch_makers(learner.attempt)) as pool:
-        ahead: deque[Future[Batch]] = deque()
+        ahead: deque[Future[Any]] = deque()
         for step in count(first):
             ahead.append(pool.submit(make, step))
             if len(ahead) > makers + 1:
@@ -23,6 +24,6 @@ def training_batches(learner: Learner, first: int) -> Generator[Batch, None, Non
 
 
 def held_out_batches(learner: Learner) -> list[Batch]:
-    first = learner.batch(HELD_OUT, 0)
+    first = expanded(learner.batch(HELD_OUT, 0))
     others = range(1, validation_batches(sum(array.nbytes for array in first)))
-    return list(map(learner.trainer.load, [first, *(learner.batch(HELD_OUT, n) for n in others)]))
+    return [first, *(expanded(learner.batch(HELD_OUT, n)) for n in others)]

@@ -9,7 +9,7 @@ from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.model.weights import read_weights
 from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.engine.backends.base import Backend, Batch
+from napari_metal_trainer.engine.backends.base import Backend, CompactBatch
 from napari_metal_trainer.engine.methods import open_teacher
 from napari_metal_trainer.engine.training.patches import StagedData
 
@@ -34,7 +34,7 @@ class Learner:
             return read_weights(self.folder.start_weights, self.plan.network)
         return drawn_weights(self.plan.network, self.teacher.head_biases(), self._random(WEIGHTS))
 
-    def batch(self, purpose: int, number: int) -> Batch:
+    def batch(self, purpose: int, number: int) -> CompactBatch:
         rng, patch, size = self._random(purpose, number), self.attempt.patch, self.plan.batch
         return self.teacher.batch(
             "held_out" if purpose == HELD_OUT else "training", rng, patch, size

@@ -98,16 +98,17 @@ class Window:
         around: Array | None = None,
     ) -> "Window":
         """Anywhere in the block, or anywhere that holds the voxel `around`."""
-        size = np.array(patch)
-        last = np.maximum(np.array(block) - size, 0)
+        # Plain numbers: a NumPy call would hand Python's lock to and fro between the threads.
+        lasts = [max(have - want, 0) for have, want in zip(block, patch, strict=True)]
         if around is None:
-            origin = rng.integers(0, last + 1)
+            origin = [int(rng.random() * (last + 1)) for last in lasts]
         else:
-            origin = np.clip(around - rng.integers(0, size), 0, last)
+            starts = (int(at) - int(rng.random() * n) for at, n in zip(around, patch, strict=True))
+            origin = [min(max(start, 0), last) for start, last in zip(starts, lasts, strict=True)]
         axes = range(len(patch))[0 if may_flip_z else -2 :]
         flips = tuple(axis for axis in axes if rng.random() < 0.5)
         transposed = may_transpose and patch[-1] == patch[-2] and rng.random() < 0.5
-        return cls(tuple(origin.tolist()), patch, flips, transposed)
+        return cls(tuple(origin), patch, flips, transposed)
 
     def cut_image(self, image: Array, mode: Literal["reflect", "constant"]) -> Array:
         part = image[slices(self.origin, self.shape)]
@@ -124,14 +125,17 @@ class Window:
         last = len(self.shape) - 1
         return array.swapaxes(last - 1, last) if self.transposed else array
 
-    def in_block(self, points: Array) -> Array:
-        """Where points of the oriented patch, (..., axes), lie in the block."""
-        order, sign = list(range(len(self.shape))), np.ones(len(self.shape))
+    @property
+    def frame(self) -> Array:
+        """In the block, as Z, Y and X: the patch's first voxel, then a step along each axis."""
+        lack = 3 - len(self.shape)
+        corner, steps = [0] * lack + list(self.origin), [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
+        for axis in self.flips:
+            corner[lack + axis] += self.shape[axis] - 1
+            steps[lack + axis][lack + axis] = -1
         if self.transposed:
-            order[-2:] = order[:-3:-1]
-        sign[list(self.flips)] = -1
-        corner = self.origin + (sign < 0) * np.subtract(self.shape, 1)
-        return np.asarray(corner + sign * points[..., order])
+            steps[1:] = steps[2], steps[1]
+        return np.array([corner, *steps], np.int64)
 
     def _fills(self, part: Array) -> bool:
         return part.shape[: len(self.shape)] == self.shape

@@ -31,7 +31,6 @@ def onednn_enabled() -> bool:
 
 def opened(attempt: Attempt, trains: Network | None) -> "PyTorch":
     torch.set_num_threads(attempt.threads)
-    torch.backends.cudnn.benchmark = trains is not None  # only training repeats its sizes enough
     if attempt.device.is_gpu and attempt.device.index >= len(find_gpus()):
         raise RuntimeError("PyTorch does not list the GPU")
     if attempt.device.kind == "cuda":

@@ -1,6 +1,5 @@
 """The training step in PyTorch. On an NVIDIA GPU it is recorded once, and then replayed."""
 
-import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,11 +12,14 @@ from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.engine.backends.base import (
     Batch,
+    CompactBatch,
     ConvolutionCount,
     Loss,
     Maths,
+    Rows,
     Tensor,
     by_layer,
+    expanded,
     run_layers,
 )
 from napari_metal_trainer.engine.backends.packing import Packing
@@ -58,15 +60,16 @@ class EagerTrainer(Trainer):
         packing = Packing(plan.network, plan.optimiser)
         super().__init__(maths_on(device), packing, attempt.micro_batch)
 
-    def load(self, batch: Batch) -> Batch:
-        return tuple(map(self._tensor, batch))
+    def load(self, batch: CompactBatch) -> Any:
+        return tuple(map(self._tensor, expanded(batch)))
 
     def step(self, batch: Batch, step: int, learning_rate: float) -> tuple[float, float]:
         loss, norm = self._step(batch, self._tensor(self._scalars(step, learning_rate))).tolist()
         return loss, norm
 
     def evaluate(self, batch: Batch) -> float:
-        return float(sum(self._loss_of(part, self._weights, False) for part in self._parts(batch)))
+        parts = (tuple(map(self._tensor, part)) for part in self._parts(batch))
+        return float(sum(self._loss_of(part, self._weights, False) for part in parts))
 
     def _step(self, batch: Sequence[Tensor], scalars: Tensor) -> Tensor:
         sums: list[Tensor] = []
@@ -118,32 +121,31 @@ class EagerTrainer(Trainer):
 
 
 class ReplayingTrainer(EagerTrainer):
-    """One launch for a whole step. Each thread uploads its batches on its own stream."""
+    """One launch for a whole step. Batches wait in pinned memory, which the GPU reads fastest."""
 
     _graph: Any = None
-    _own = threading.local()
 
-    def load(self, batch: Batch) -> Batch:
-        if not hasattr(self._own, "stream"):
-            self._own.stream = torch.cuda.Stream(self._device)
-        with torch.cuda.stream(self._own.stream):
-            loaded = super().load(batch)
-        self._own.stream.synchronize()
-        return loaded
+    def load(self, batch: CompactBatch) -> Any:
+        return [Rows(*map(_pinned, x)) if isinstance(x, Rows) else _pinned(x) for x in batch]
 
-    def step(self, batch: Batch, step: int, learning_rate: float) -> tuple[float, float]:
+    def step(self, batch: Any, step: int, learning_rate: float) -> tuple[float, float]:
         inputs = [*batch, torch.from_numpy(self._scalars(step, learning_rate))]
         if self._graph is None:
-            self._record(inputs)
+            self._inputs = [self._variable(_shape(values)) for values in inputs]
         for place, values in zip(self._inputs, inputs, strict=True):
-            place.copy_(values, non_blocking=True)
+            if isinstance(values, Rows):
+                rows, index = (x.to(self._device, non_blocking=True) for x in values)
+                torch.index_select(rows, 0, index.flatten(), out=place.flatten(0, -2))
+            else:
+                place.copy_(values, non_blocking=True)
+        if self._graph is None:
+            self._record()
         self._graph.replay()
         loss, norm = self._result.tolist()
         return loss, norm
 
-    def _record(self, inputs: Sequence[Tensor]) -> None:
+    def _record(self) -> None:
         """A rehearsal lets cuDNN choose its kernels. What it changes is put back."""
-        self._inputs = [values.to(self._device, copy=True) for values in inputs]
         weights, moments = self.get_weights(), self.get_moments()
         self._step(self._inputs[:-1], self._inputs[-1])
         self.set_weights(weights)
@@ -151,3 +153,16 @@ class ReplayingTrainer(EagerTrainer):
         self._graph, self._counts = torch.cuda.CUDAGraph(), ConvolutionCount
         with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
             self._result = self._step(self._inputs[:-1], self._inputs[-1])
+
+
+def _pinned(values: Array) -> Tensor:
+    """NumPy copies it, since PyTorch would start a team of threads in each batch's thread."""
+    pinned = torch.empty(values.shape, dtype=torch.from_numpy(values).dtype, pin_memory=True)
+    np.copyto(pinned.numpy(), values)
+    return pinned
+
+
+def _shape(values: Tensor | Rows) -> Sequence[int]:
+    if isinstance(values, Rows):
+        return (*values.index.shape, values.values.shape[1])
+    return tuple(values.shape)

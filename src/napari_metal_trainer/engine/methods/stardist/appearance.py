@@ -5,17 +5,21 @@ import numpy as np
 from napari_metal_trainer.core.base import Array
 
 GAIN = (0.6, 1.6)
-OFFSET = 0.15
-LOG_GAMMA = 0.3
-MOST_NOISE = 0.05
+OFFSET = (-0.15, 0.15)
+LOG_GAMMA = (-0.3, 0.3)
+NOISE = (0, 0.05)
 
 
-def varied(patch: Array, rng: np.random.Generator) -> Array:
-    """For a normalised patch with channels last. Each channel changes in its own way."""
-
-    def draw(low: float, high: float) -> Array:
-        return rng.uniform(low, high, patch.shape[-1]).astype(np.float32)
-
-    patch = patch * draw(*GAIN) + draw(-OFFSET, OFFSET)
-    patch = np.copysign(np.abs(patch) ** np.exp(draw(-LOG_GAMMA, LOG_GAMMA)), patch)
-    return np.asarray(patch + draw(0, MOST_NOISE) * rng.standard_normal(patch.shape, np.float32))
+def vary(patches: Array, rng: np.random.Generator) -> None:
+    """In place, for normalised patches with channels last. Each channel of each has its own way."""
+    each = (len(patches), *[1] * (patches.ndim - 2), patches.shape[-1], 4)
+    low, high = np.transpose([GAIN, OFFSET, LOG_GAMMA, NOISE])
+    drawn = rng.uniform(low, high, each)
+    gain, offset, log_gamma, noise = np.moveaxis(drawn.astype(np.float32), -1, 0)
+    patches *= gain
+    patches += offset
+    other = np.abs(patches)
+    np.copysign(np.power(other, np.exp(log_gamma), out=other), patches, out=patches)
+    rng.standard_normal(dtype=np.float32, out=other)
+    other *= noise
+    patches += other

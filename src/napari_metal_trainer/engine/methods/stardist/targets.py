@@ -13,8 +13,8 @@ from scipy.ndimage import find_objects
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.model.networks import StarDistNetwork
 from napari_metal_trainer.core.outlines.kernels import compiled
-from napari_metal_trainer.core.outlines.rays import in_3d, rays_of
-from napari_metal_trainer.core.run.dataset import Block
+from napari_metal_trainer.core.outlines.rays import rays_of
+from napari_metal_trainer.core.run.dataset import UNLABELLED, Block
 from napari_metal_trainer.engine.training.patches import StagedData, Window
 
 FAR = 1e12
@@ -44,44 +44,33 @@ class LabelledBlock:
 class Targets:
     def __init__(self, network: StarDistNetwork, data: StagedData) -> None:
         self._network, self._data = network, data
-        self._directions = rays_of(network).directions[:, -network.ndim :]
+        self._directions = rays_of(network).directions
         self._stretch = _stretch(network)
         self._spacing = np.array((1, 1, 1, *(network.anisotropy or ()))[-3:], np.float32)
+        self._grid = np.array((1, *network.grid)[-3:], np.int64)
 
-    def fill(self, source: LabelledBlock, window: Window, centrality: Array, rays: Array) -> Array:
-        """Write a patch's targets into zeroed arrays. Returns its labels on the grid."""
-        whole, grid = self._data.labels(source.block), self._network.grid
-        labels = window.cut_labels(whole)[tuple(slice(None, None, step) for step in grid)]
-        cells = np.flatnonzero(labels > 0)
-        cells = cells[np.argsort(labels.ravel()[cells], kind="stable")]
-        voxels = window.in_block(np.transpose(np.unravel_index(cells, labels.shape)) * grid)
-        # The rays are not symmetric, so their directions are mirrored, never their lengths.
-        directions = window.in_block(self._directions) - window.in_block(np.zeros(len(grid)))
-        _measure(
-            whole if whole.ndim == 3 else whole[None],
-            source.boxes,
-            self._spacing,
-            cells,
-            in_3d(voxels).astype(np.int64),
-            in_3d(directions),
-            self._stretch,
-            centrality.reshape(-1),
-            rays.reshape(-1, rays.shape[-1]),
-        )
-        return labels
+    def measure(
+        self, source: LabelledBlock, window: Window, labels: Array, centrality: Array
+    ) -> Array:
+        """Writes a patch's labels and centrality on the grid, and returns the rays.
+
+        There is a row of them for each cell that lies in an object, in the cells' order.
+        """
+        whole = self._data.labels(source.block)
+        if whole.ndim == 2:
+            whole, labels = whole[None], labels[None]
+        geometry = window.frame, self._grid, self._spacing, self._directions, self._stretch
+        return np.asarray(_measure(whole, source.boxes, *geometry, labels, centrality.reshape(-1)))
 
     def mean_rays(self, objects: Sequence[tuple[LabelledBlock, int]]) -> Array:
         network = self._network
         lengths = [np.empty((0, network.rays), np.float32)]
         for source, label in objects:
             start, stop = source.boxes[label, :, -network.ndim :]
-            cells, window = (
-                -((start - stop) // network.grid),
-                Window(tuple(start), tuple(stop - start)),
-            )
-            rays = np.zeros((*cells, network.rays), np.float32)
-            labels = self.fill(source, window, np.zeros(cells, np.float32), rays)
-            lengths.append(rays[labels == label])
+            labels = np.empty(-((start - stop) // network.grid), np.int32)
+            window = Window(tuple(start), tuple(stop - start))
+            rays = self.measure(source, window, labels, np.zeros(labels.shape, np.float32))
+            lengths.append(rays[labels[labels > 0] == label])
         inside = np.concatenate(lengths)
         return np.asarray(inside.mean(axis=0) if len(inside) else np.ones(network.rays))
 
@@ -145,12 +134,29 @@ def _walks(directions: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     return walks, exits
 
 
+@compiled
+def _on_grid(whole: Array, frame: Array, grid: Array, labels: Array) -> Array:
+    """Writes the cells' labels. Those in objects get a row each: their number, Z, Y and X."""
+    inside, count, voxel = np.empty((labels.size, 4), np.int64), 0, np.empty(3, np.int64)
+    for cell, (i, j, k) in enumerate(np.ndindex(labels.shape)):
+        within = True
+        for axis in range(3):
+            voxel[axis] = frame[0, axis] + i * grid[0] * frame[1, axis]
+            voxel[axis] += j * grid[1] * frame[2, axis] + k * grid[2] * frame[3, axis]
+            within &= voxel[axis] < whole.shape[axis]
+            inside[count, 1 + axis] = voxel[axis]
+        labels[i, j, k] = whole[voxel[0], voxel[1], voxel[2]] if within else UNLABELLED
+        inside[count, 0] = cell
+        count += labels[i, j, k] > 0
+    return inside[:count]
+
+
 @njit(  # type: ignore[untyped-decorator]
     [
-        types.void(
+        types.float32[:, ::1](
             types.Array(types.int32, 3, "C", readonly=True),
-            *(types.int64[:, :, ::1], types.float32[::1], types.int64[::1], types.int64[:, ::1]),
-            *(types.float32[:, ::1], types.float64, types.float32[::1], types.float32[:, ::1]),
+            *(types.int64[:, :, ::1], types.int64[:, ::1], types.int64[::1], types.float32[::1]),
+            *(types.float32[:, ::1], types.float64, types.int32[:, :, ::1], types.float32[::1]),
         )
     ],
     nogil=True,
@@ -158,39 +164,46 @@ def _walks(directions: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     error_model="numpy",
 )
 def _measure(
-    labels: Array,
+    whole: Array,
     boxes: Array,
+    frame: Array,
+    grid: Array,
     spacing: Array,
-    cells: Array,
-    voxels: Array,
     directions: Array,
     stretch: float,
+    labels: Array,
     centrality: Array,
-    rays: Array,
-) -> None:
+) -> Array:
     """The centrality is `edt_prob`'s. Each ray ends where it leaves the object's voxels.
 
     stardist's go on to the middle of the next voxel, which makes nuclei a tenth too large.
     """
-    label, deepest, count = 0, np.float32(1), len(directions)
-    depths, walks, exits = (
-        np.zeros((1, 1, 1), np.float32),
-        np.zeros((count, 1), np.int64),
-        np.zeros((count, 1)),
-    )
-    for i in range(len(cells)):
-        z, y, x = voxels[i, 0], voxels[i, 1], voxels[i, 2]
-        if labels[z, y, x] != label:
-            label = labels[z, y, x]
-            depths = _squared_depths(labels, label, boxes[label], spacing)
-            deepest = depths.max()
-            walks, exits = _walks(directions, depths.shape)
-        flat, corner = depths.reshape(-1), boxes[label, 0]
-        place = ((z - corner[0] + 1) * depths.shape[1] + y - corner[1] + 1) * depths.shape[2]
-        place += x - corner[2] + 1
-        centrality[cells[i]] = np.sqrt(flat[place] / deepest)
-        for ray in range(count):
-            step = 0
-            while flat[np.uint64(place + walks[ray, step])] > 0:
-                step += 1
-            rays[cells[i], ray] = stretch * exits[ray, step] + STAIRS
+    # The rays are not symmetric, so their directions are mirrored, never their lengths.
+    turned = np.zeros(directions.shape, np.float32)
+    for ray, axis, to in np.ndindex(len(directions), 3, 3):
+        turned[ray, to] += directions[ray, axis] * frame[1 + axis, to]
+    inside, ids = _on_grid(whole, frame, grid, labels), labels.reshape(-1)
+    rays = np.empty((len(inside), len(directions)), np.float32)
+    # Each object's rows form a chain, so that it is measured once.
+    firsts, following = np.full(len(boxes), -1), np.empty(len(inside), np.int64)
+    for row in range(len(inside) - 1, -1, -1):
+        label = ids[inside[row, 0]]
+        following[row], firsts[label] = firsts[label], row
+    for label, row in enumerate(firsts):
+        if row < 0:
+            continue
+        depths, corner = _squared_depths(whole, label, boxes[label], spacing), boxes[label, 0]
+        flat, deepest = depths.reshape(-1), depths.max()
+        walks, exits = _walks(turned, depths.shape)
+        while row >= 0:
+            place = 0
+            for axis in range(3):
+                place = place * depths.shape[axis] + inside[row, 1 + axis] - corner[axis] + 1
+            centrality[inside[row, 0]] = np.sqrt(flat[place] / deepest)
+            for ray in range(len(directions)):
+                step = 0
+                while flat[np.uint64(place + walks[ray, step])] > 0:
+                    step += 1
+                rays[row, ray] = stretch * exits[ray, step] + STAIRS
+            row = following[row]
+    return rays

@@ -16,9 +16,9 @@ from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.dataset import UNLABELLED, Block
 from napari_metal_trainer.core.run.scores import Scores, Thresholds
 from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part
-from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
+from napari_metal_trainer.engine.backends.base import Batch, CompactBatch, Maths, Rows, Tensor
 from napari_metal_trainer.engine.methods.base import BoxResult, HeldOutBox, Role
-from napari_metal_trainer.engine.methods.stardist.appearance import varied
+from napari_metal_trainer.engine.methods.stardist.appearance import vary
 from napari_metal_trainer.engine.methods.stardist.config import stardist_config
 from napari_metal_trainer.engine.methods.stardist.judge import LOWEST_PROBABILITY, Judge
 from napari_metal_trainer.engine.methods.stardist.outlines import find_outlines
@@ -67,24 +67,26 @@ class StarDistTeacher:
         some = objects[:: max(1, len(objects) // 32)]
         return {"prob": np.array([-3.0]), "dist": self._targets.mean_rays(some)}
 
-    def batch(self, role: Role, rng: np.random.Generator, patch: Shape, size: int) -> Batch:
+    def batch(self, role: Role, rng: np.random.Generator, patch: Shape, size: int) -> CompactBatch:
         cells = (size, *(n // step for n, step in zip(patch, self._network.grid, strict=True)))
         images = np.empty((size, *patch, self._network.channels), np.float32)
         centrality = np.zeros(cells, np.float32)
-        rays = np.zeros((*cells, self._network.rays), np.float32)
         labels = np.empty(cells, np.int32)
+        rays = [np.zeros((1, self._network.rays), np.float32)]  # the background's
         for i in range(size):
             source, window = self._draw(role, rng, patch)
             images[i] = window.cut_image(self._data.image(source.block), "reflect")
-            labels[i] = self._targets.fill(source, window, centrality[i], rays[i])
-            if role == "training":
-                images[i] = varied(images[i], rng)
+            rays.append(self._targets.measure(source, window, labels[i], centrality[i]))
+        if role == "training":
+            vary(images, rng)
+        inside = labels > 0
+        rows = inside * inside.cumsum(dtype=np.int32).reshape(cells)
         known = (labels != UNLABELLED).astype(np.float32)
         known /= max(known.sum(), 1)
         ray_weights = centrality / max(centrality.sum(), 1)
-        ray_weights += BACKGROUND_RAY_WEIGHT * known * (labels == 0)
+        ray_weights += BACKGROUND_RAY_WEIGHT * known * ~inside
         ray_weights *= RAY_WEIGHT / self._network.rays
-        return images, centrality, known, rays, ray_weights
+        return images, centrality, known, Rows(np.concatenate(rays), rows), ray_weights
 
     def _draw(
         self, role: Role, rng: np.random.Generator, patch: Shape
