@@ -21,6 +21,7 @@ from apply_speed import write_image
 from watched_command import Command, Event
 
 import napari_metal_trainer as nmt
+from napari_metal_trainer.planning.memory import DEVICE_PARTS
 from napari_metal_trainer.supervisor.home import HOME_VARIABLE
 
 ON_GPU = "--backend", "pytorch", "--device", "gpu"
@@ -100,9 +101,15 @@ def memory(folder: Path) -> str:
         name, flags = random_plan(random.Random(100 * MEMORY_SEED + number))
         command, run = train(folder / str(number), name, "--steps", 25, *flags)
         assert len(run.record.attempts) == 1
-        estimate, peak = run.record.plan.memory.on_card, command.gpu_bytes
+        parts, peak = run.record.plan.memory.parts, command.gpu_bytes
+        estimate = sum(parts[part] for part in DEVICE_PARTS)
         errors.append(estimate / peak - 1)
-        print(f"  {name} {flags}: {estimate / 1e9:.2f} GB, peak {peak / 1e9:.2f}", flush=True)
+        host = max(usage["memory_bytes"] for usage in command.of("usage"))
+        print(
+            f"  {name} {flags}: {estimate / 1e9:.2f} GB, peak {peak / 1e9:.2f}; on the host "
+            f"{(sum(parts.values()) - estimate) / 1e9:.2f}, seen {host / 1e9:.2f}",
+            flush=True,
+        )
     return f"from {min(errors):+.0%} to {max(errors):+.0%}"
 
 

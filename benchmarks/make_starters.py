@@ -3,7 +3,7 @@
     python benchmarks/make_starters.py 3 WORK_FOLDER [--steps N] [--volumes N]
 
 WORK_FOLDER/starter3d is then the folder to put into methods/stardist/starters. The 3D starter
-wants a GPU, 11 GB of disk and, to keep its data there, 70 GB of memory.
+wants a GPU, 15 GB of disk and, to keep its data there, 90 GB of memory.
 """
 
 import argparse
@@ -29,11 +29,11 @@ from napari_metal_trainer.supervisor.machine.hardware import measure_hardware, p
 
 WIDTH = {2: 20, 3: 14}
 SHAPE = {2: (320, 320), 3: (96, 96, 96)}
-VOLUMES = {2: 5000, 3: 1500}
+VOLUMES = {2: 5000, 3: 2000}
 THRESHOLD = {2: 0.6, 3: 0.75}
 RECIPE = {
     2: {"steps": 6_000, "batch": 16, "patch": (128, 128), "depth": 3},
-    3: {"steps": 12_000, "batch": 12, "patch": (48, 48, 48), "depth": 2, "anisotropy": (1, 1, 1)},
+    3: {"steps": 21_000, "batch": 12, "patch": (48, 48, 48), "depth": 2, "anisotropy": (1, 1, 1)},
 }
 HELD_OUT = 6
 

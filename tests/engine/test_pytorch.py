@@ -43,3 +43,8 @@ def test_every_op_has_a_kernel_for_mps(recorded):
     assert {"convolution_backward", "max_pool3d_with_indices_backward", "bmm"} <= ops
     assert not runs_on_mps("mkldnn_max_pool3d")
     assert [name for name in ops if not runs_on_mps(name)] == []
+
+
+def test_batches_with_any_number_of_rows_unpack_like_the_first(pytorch_python):
+    script = Path(__file__).parents[1] / "pytorch" / "parcels.py"
+    assert "as they went in" in subprocess.check_output([pytorch_python, script], text=True)

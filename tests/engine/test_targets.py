@@ -62,7 +62,7 @@ def test_a_patchs_targets_are_those_of_the_whole_mirrored_stack(ndim, make_learn
     for _ in range(16):
         window = Window.draw(rng, block.shape, patch, may_transpose=True, may_flip_z=True)
         whole = Window((0,) * ndim, block.shape, window.flips, window.transposed)
-        mirrored = np.ascontiguousarray(whole.cut_labels(learner.data.labels(block)))
+        mirrored = np.ascontiguousarray(whole.orient(learner.data.labels(block)))
         size = np.array(block.shape)
         start = np.where(
             np.isin(range(ndim), window.flips), size - window.origin - patch, window.origin
@@ -112,7 +112,7 @@ def test_blind_spots_keep_their_density_and_leak_nothing(
     )
     original = np.arange(1.0, 2 * np.prod(shape) + 1).reshape(*shape, 2)  # every value is unique
     patch = original.copy()
-    mask = blind(patch, np.ones(shape, bool), spots, np.random.default_rng(seed))
+    (mask,) = blind(patch[None], np.ones((1, *shape), bool), spots, np.random.default_rng(seed))
     assert mask.sum() == max(1, round(np.prod(shape) * percent / 100))
     secret = mask.copy()
     if struct_axis is not None:
@@ -128,10 +128,22 @@ def test_blind_spots_take_a_near_neighbours_value_and_avoid_padding(rng):
     rows, columns = np.indices((40, 40), dtype=float) + 1
     original, real = np.stack([rows, columns], -1), rows <= 20
     patch = original.copy()
-    mask = blind(patch, real, BlindSpots(percent=4, radius=1, replacement="neighbour"), rng)
+    spots = BlindSpots(percent=4, radius=1, replacement="neighbour")
+    (mask,) = blind(patch[None], real[None], spots, rng)
     assert mask.sum() == 32 and not mask[~real].any()
     assert (np.abs(patch - original)[mask].max(axis=1) == 1).all()
     assert patch[mask][:, 0].max() <= 20
+
+
+def test_a_median_stand_in_comes_from_its_own_patchs_visible_neighbours(rng):
+    original = rng.normal(size=(3, 5, 6, 7, 2)).astype(np.float32)
+    patches, spots = original.copy(), BlindSpots(percent=15, radius=1, replacement="median")
+    mask = blind(patches, np.ones(original.shape[:-1], bool), spots, rng)
+    assert mask.any(axis=(1, 2, 3)).all()
+    for number, *voxel in np.argwhere(mask):
+        around = (number, *(slice(max(0, n - 1), n + 2) for n in voxel))
+        visible = np.sort(original[around][~mask[around]], axis=0)
+        np.testing.assert_array_equal(patches[number, *voxel], visible[len(visible) // 2])
 
 
 def test_bright_debris_is_shown_far_more_often_than_its_size_would_have_it(make_learner, rng):

@@ -33,8 +33,14 @@ SLACK_SHARE, MOST_SLACK = 0.5, 200 * 10**6  # the allocator holds on to small bl
 RUNTIME_PART = "the engine's libraries"
 DEVICE_PARTS = (
     "weights and optimiser", "activations and gradients", "convolution workspace",
-    "held-out prediction",
+    "held-out prediction", "the GPU's driver", "the batch on the GPU",
 )  # fmt: skip
+# PyTorch on an NVIDIA card, fitted to 18 plans on an H200.
+CUDA_DRIVER = 950 * 10**6
+CUDA_LIBRARIES = 1000 * 10**6
+CUDA_KEPT_SHARE = 1.45  # with the workspace, and what the allocator cannot reuse
+CUDA_LOSS_COPIES = 3  # of the targets
+CUDA_PREDICTION_SHARE = 0.55
 WEIGHT_COPIES = 10  # weights, gradients and their sums, two moments, the best, a checkpoint's
 
 
@@ -78,7 +84,25 @@ class Workload:
             "freed but not returned": min(SLACK_SHARE * max(activations, prediction), MOST_SLACK),
             "staged data": staged if staged <= self.attempt.resident_bytes else 0,
         }
+        if (self.attempt.device.backend, self.attempt.device.kind) == ("pytorch", "cuda"):
+            parts |= self._replayed_parts(layers, batch, prediction)
         return {name: int(size) for name, size in parts.items()}
+
+    def _replayed_parts(
+        self, layers: list[Layer], batch_bytes: int, prediction: float
+    ) -> dict[str, float]:
+        """A recorded step keeps its memory to itself, so nothing else reuses it."""
+        value_bytes = FLOAT / 2 if self.attempt.half_precision else FLOAT
+        kept = CUDA_KEPT_SHARE * value_bytes * sum(layer.values for layer in layers)
+        loss = CUDA_LOSS_COPIES * batch_bytes / self.batch
+        return {
+            RUNTIME_PART: runtime_bytes(self.network) + CUDA_LIBRARIES,
+            "the GPU's driver": CUDA_DRIVER,
+            "the batch on the GPU": 2 * batch_bytes,  # as it arrives, and unpacked
+            "activations and gradients": self.attempt.micro_batch * (kept + loss),
+            "convolution workspace": 0,
+            "held-out prediction": CUDA_PREDICTION_SHARE * prediction,
+        }
 
     @property
     def _kernel_buffers(self) -> int:

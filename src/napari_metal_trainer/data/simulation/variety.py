@@ -48,8 +48,8 @@ def any_nuclei(seed: int, shape: Shape, width: float) -> tuple[Array, Array]:
 
 
 def _specimen(dice: _Dice, ndim: int, planes_apart: float) -> Specimen:
-    # Where planes are close, people follow a nucleus further into its blur.
-    close = float(np.interp(planes_apart, (2.0, 3.2), (1, 0)))
+    # Where planes are close, people follow a nucleus into its blur. Else they mark the sharp ones.
+    close = float(np.interp(planes_apart, (2.2, 3.2), (1, 0)))
     most = 0 if dice.chance(0.04) else int(dice.factor(3, 150)) if dice.chance(0.35) else 10**6
     rim = dice.maybe(0.35, 0.2, 2.5) or -dice.maybe(0.35, 0.2, 0.7)
     return Specimen(
@@ -72,8 +72,10 @@ def _specimen(dice: _Dice, ndim: int, planes_apart: float) -> Specimen:
         rim_width=dice.between(0.7, 2) if rim > 0 else dice.between(1, 4),
         nucleoli=dice.maybe(0.5, 0.4, 1),
         foci=dice.maybe(0.3, 0.4, 3),
-        generosity=dice.between(0.1, 1.0) + 0.25 * close if ndim == 3 else dice.between(-0.2, 0.5),
-        generosity_z=dice.between(0, 1.8) + 1.3 * close,
+        generosity=dice.between(-0.15, 0.7) + 0.55 * close
+        if ndim == 3
+        else dice.between(-0.2, 0.5),
+        generosity_z=dice.between(0, 0.8 + close) + 1.6 * close,
         cytoplasm=dice.maybe(0.55, 0.03, 0.4),
         tissue=dice.maybe(0.5, 0.02, 0.3),
         specks=dice.maybe(0.4, 0.3, 3),

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
-from napari_metal_trainer.engine.backends.base import Batch, CompactBatch, Maths, Tensor, expanded
+from napari_metal_trainer.engine.backends.base import CompactBatch, Maths, Tensor, expanded
 from napari_metal_trainer.engine.backends.packing import Packing
 
 MAX_GRADIENT_NORM = 1.0
@@ -36,7 +36,7 @@ class Trainer(ABC):
         """Take step number `step`, counted from 1. Returns the loss and the gradient's norm."""
 
     @abstractmethod
-    def evaluate(self, batch: Batch) -> float: ...
+    def evaluate(self, batch: CompactBatch) -> float: ...
 
     def load(self, batch: CompactBatch) -> Any:
         """A batch as `step` takes it. This is done in the thread that has made the batch."""

@@ -12,7 +12,7 @@ from napari_metal_trainer.core.jobs.predict import Answer, ImageTask, TaskFiles
 from napari_metal_trainer.core.run.dataset import Block
 from napari_metal_trainer.core.run.scores import Scores
 from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part, Report, Tiler
-from napari_metal_trainer.engine.backends.base import Batch, CompactBatch, Maths, Tensor
+from napari_metal_trainer.engine.backends.base import CompactBatch, Maths, Tensor
 
 Role = Literal["training", "held_out"]
 
@@ -66,7 +66,7 @@ class Teacher(Protocol):
         """Clearly so, in a way that the loss does not show. `untrained` is lazy."""
 
     def against_baseline(
-        self, batches: Sequence[Batch], evaluate: Callable[[Batch], float]
+        self, batches: Sequence[CompactBatch], evaluate: Callable[[CompactBatch], float]
     ) -> dict[str, Any]:
         """Further fields of `Scores`, from held-out batches and the model's loss on any batch."""
 

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from napari_metal_trainer.core.jobs.workload import batch_makers, validation_batches
-from napari_metal_trainer.engine.backends.base import Batch, expanded
+from napari_metal_trainer.engine.backends.base import CompactBatch, expanded
 from napari_metal_trainer.engine.training.learner import HELD_OUT, TRAINING, Learner
 
 
@@ -23,7 +23,7 @@ def training_batches(learner: Learner, first: int) -> Generator[Any, None, None]
                 yield ahead.popleft().result()
 
 
-def held_out_batches(learner: Learner) -> list[Batch]:
-    first = expanded(learner.batch(HELD_OUT, 0))
-    others = range(1, validation_batches(sum(array.nbytes for array in first)))
-    return [first, *(expanded(learner.batch(HELD_OUT, n)) for n in others)]
+def held_out_batches(learner: Learner) -> list[CompactBatch]:
+    first = learner.batch(HELD_OUT, 0)
+    others = range(1, validation_batches(sum(array.nbytes for array in expanded(first))))
+    return [first, *(learner.batch(HELD_OUT, n) for n in others)]

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from napari_metal_trainer.core.events import Checkpoint, Flattened, Placement, Step, Validation
 from napari_metal_trainer.core.jobs.training import TrainJob, TrainResult
-from napari_metal_trainer.engine.backends.base import Batch
+from napari_metal_trainer.engine.backends.base import Batch, CompactBatch
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import LossGuard, require_finite
 from napari_metal_trainer.engine.training.batches import held_out_batches, training_batches
@@ -28,6 +28,7 @@ SHORTEST_TRAINING_SECONDS = 10.0
 # Later steps are reported as means, or a night's run would log millions of lines.
 STEPS_REPORTED_SINGLY = 2000
 REPORT_SECONDS = 0.25
+ASKING_SECONDS = 0.02  # for Stop; looking for its file before each step would hold up a fast GPU
 
 
 class Training:
@@ -90,7 +91,12 @@ class Training:
         if self._learner.fine_tunes and not self._position.step:
             self._validate()  # so that the model it starts from is a candidate
         self._first_step(batches)
-        while self._position.fraction < 1 and not self._interrupted:
+        asked = 0.0
+        while self._position.fraction < 1:
+            if time.monotonic() - asked > ASKING_SECONDS:
+                if self._interrupted:
+                    return
+                asked = time.monotonic()
             self._keep_house()
             self._step(next(batches))
 
@@ -159,7 +165,7 @@ class Training:
                 self._channel.send(Flattened(step=step, best_step=best_step))
 
     @cached_property
-    def _batches(self) -> list[Batch]:
+    def _batches(self) -> list[CompactBatch]:
         return held_out_batches(self._learner)
 
     def _validate(self) -> None:

@@ -13,7 +13,7 @@ from napari_metal_trainer.core.arrays.resampling import Resampled, Zoom, nearest
 from napari_metal_trainer.core.arrays.volumes import Slices, pieces
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.files import writing
-from napari_metal_trainer.core.run.dataset import UNLABELLED, Block
+from napari_metal_trainer.core.run.dataset import Block
 from napari_metal_trainer.core.run.folder import RunFolder
 
 PIECE_VOXELS = 2**22
@@ -114,11 +114,11 @@ class Window:
         part = image[slices(self.origin, self.shape)]
         return self.orient(part if self._fills(part) else np.pad(part, self._lack(part), mode))
 
-    def cut_labels(self, labels: Array) -> Array:
-        part = labels[slices(self.origin, self.shape)]
-        if not self._fills(part):
-            part = np.pad(part, self._lack(part), constant_values=UNLABELLED)
-        return self.orient(part)
+    def within(self, block: Shape) -> Array:
+        """Where the patch is no padding."""
+        mask = np.zeros(self.shape, bool)
+        mask[tuple(slice(n - start) for n, start in zip(block, self.origin, strict=True))] = True
+        return self.orient(mask)
 
     def orient(self, array: Array) -> Array:
         array = np.flip(array, self.flips)

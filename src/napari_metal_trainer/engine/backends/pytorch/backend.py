@@ -14,7 +14,8 @@ from napari_metal_trainer.core.model.networks import Network
 from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.engine.backends.base import ConvolutionCount, Loss, Tensor, by_layer
 from napari_metal_trainer.engine.backends.pytorch.layers import Layers
-from napari_metal_trainer.engine.backends.pytorch.trainer import EagerTrainer, ReplayingTrainer
+from napari_metal_trainer.engine.backends.pytorch.replaying import ReplayingTrainer
+from napari_metal_trainer.engine.backends.pytorch.trainer import EagerTrainer
 
 
 def find_gpus() -> tuple[Device, ...]:

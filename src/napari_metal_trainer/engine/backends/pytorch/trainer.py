@@ -1,4 +1,4 @@
-"""The training step in PyTorch. On an NVIDIA GPU it is recorded once, and then replayed."""
+"""The training step in PyTorch."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -13,10 +13,8 @@ from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.engine.backends.base import (
     Batch,
     CompactBatch,
-    ConvolutionCount,
     Loss,
     Maths,
-    Rows,
     Tensor,
     by_layer,
     expanded,
@@ -67,9 +65,11 @@ class EagerTrainer(Trainer):
         loss, norm = self._step(batch, self._tensor(self._scalars(step, learning_rate))).tolist()
         return loss, norm
 
-    def evaluate(self, batch: Batch) -> float:
-        parts = (tuple(map(self._tensor, part)) for part in self._parts(batch))
-        return float(sum(self._loss_of(part, self._weights, False) for part in parts))
+    def evaluate(self, batch: CompactBatch) -> float:
+        return float(self._held_out_loss(self.load(batch)))
+
+    def _held_out_loss(self, batch: Sequence[Tensor]) -> Tensor:
+        return sum(self._loss_of(part, self._weights, False) for part in self._parts(batch))
 
     def _step(self, batch: Sequence[Tensor], scalars: Tensor) -> Tensor:
         sums: list[Tensor] = []
@@ -118,51 +118,3 @@ class EagerTrainer(Trainer):
 
     def _read(self, tensor: Tensor) -> Array:
         return np.array(tensor.cpu().numpy())
-
-
-class ReplayingTrainer(EagerTrainer):
-    """One launch for a whole step. Batches wait in pinned memory, which the GPU reads fastest."""
-
-    _graph: Any = None
-
-    def load(self, batch: CompactBatch) -> Any:
-        return [Rows(*map(_pinned, x)) if isinstance(x, Rows) else _pinned(x) for x in batch]
-
-    def step(self, batch: Any, step: int, learning_rate: float) -> tuple[float, float]:
-        inputs = [*batch, torch.from_numpy(self._scalars(step, learning_rate))]
-        if self._graph is None:
-            self._inputs = [self._variable(_shape(values)) for values in inputs]
-        for place, values in zip(self._inputs, inputs, strict=True):
-            if isinstance(values, Rows):
-                rows, index = (x.to(self._device, non_blocking=True) for x in values)
-                torch.index_select(rows, 0, index.flatten(), out=place.flatten(0, -2))
-            else:
-                place.copy_(values, non_blocking=True)
-        if self._graph is None:
-            self._record()
-        self._graph.replay()
-        loss, norm = self._result.tolist()
-        return loss, norm
-
-    def _record(self) -> None:
-        """A rehearsal lets cuDNN choose its kernels. What it changes is put back."""
-        weights, moments = self.get_weights(), self.get_moments()
-        self._step(self._inputs[:-1], self._inputs[-1])
-        self.set_weights(weights)
-        self.set_moments(moments)
-        self._graph, self._counts = torch.cuda.CUDAGraph(), ConvolutionCount
-        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-            self._result = self._step(self._inputs[:-1], self._inputs[-1])
-
-
-def _pinned(values: Array) -> Tensor:
-    """NumPy copies it, since PyTorch would start a team of threads in each batch's thread."""
-    pinned = torch.empty(values.shape, dtype=torch.from_numpy(values).dtype, pin_memory=True)
-    np.copyto(pinned.numpy(), values)
-    return pinned
-
-
-def _shape(values: Tensor | Rows) -> Sequence[int]:
-    if isinstance(values, Rows):
-        return (*values.index.shape, values.values.shape[1])
-    return tuple(values.shape)

@@ -10,6 +10,7 @@ from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.plan import Attempt, Plan
 from napari_metal_trainer.engine.backends.base import (
     Batch,
+    CompactBatch,
     Loss,
     Maths,
     Tensor,
@@ -64,9 +65,9 @@ class GraphTrainer(Trainer):
             loss, norm = self._finish(last, sums, list(self._scalars(step, learning_rate)))
         return float(loss), float(norm)
 
-    def evaluate(self, batch: Batch) -> float:
+    def evaluate(self, batch: CompactBatch) -> float:
         with tf.device(self._device):
-            return sum(float(self._evaluate(part)) for part in self._parts(batch))
+            return sum(float(self._evaluate(part)) for part in self._parts(self.load(batch)))
 
     def _add_gradients(self, part: Sequence[Tensor], sums: Sequence[Tensor]) -> list[Tensor]:
         """The loss and gradients of a micro-batch, added to those so far."""

@@ -1,7 +1,9 @@
 """Noise2Void's batches, loss and held-out results."""
 
 import json
+from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ from napari_metal_trainer.core.model.normalisation import Standardised
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.scores import Scores
 from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part
-from napari_metal_trainer.engine.backends.base import Batch, Maths, Tensor
+from napari_metal_trainer.engine.backends.base import Batch, CompactBatch, Maths, Tensor, expanded
 from napari_metal_trainer.engine.methods.base import BoxResult, HeldOutBox, Role
 from napari_metal_trainer.engine.methods.n2v.applier import without_padding
 from napari_metal_trainer.engine.methods.n2v.baseline import best_blur_loss
@@ -37,25 +39,28 @@ class N2VTeacher:
         self._network = plan.network
         self._data = data
         self._blocks = {"training": data.dataset.training, "held_out": data.dataset.held_out}
+        self._ends = {
+            role: list(accumulate(prod(block.shape) for block in blocks))
+            for role, blocks in self._blocks.items()
+        }
 
     def head_biases(self) -> dict[str, Array]:
         return {}
 
     def batch(self, role: Role, rng: np.random.Generator, patch: Shape, size: int) -> Batch:
-        blocks = self._blocks[role]
-        sizes = np.array([prod(block.shape) for block in blocks])
+        blocks, ends = self._blocks[role], self._ends[role]
         originals = np.empty((size, *patch, self._network.channels), np.float32)
-        images = np.empty_like(originals)
-        weights = np.empty((size, *patch, 1), np.float32)
+        real = np.zeros((size, *patch), bool)
         streaked_in_plane = self._spots.struct_axis in range(len(patch))[-2:]
-        for i, index in enumerate(rng.choice(len(blocks), size, p=sizes / sizes.sum())):
-            block = blocks[index]
+        for i in range(size):
+            block = blocks[bisect(ends, rng.random() * ends[-1])]
             window = Window.draw(rng, block.shape, patch, may_transpose=not streaked_in_plane)
             # Mirrored padding would show the network the very voxels that are hidden.
-            images[i] = originals[i] = window.cut_image(self._data.image(block), "constant")
-            real = window.cut_labels(np.broadcast_to(np.int8(0), block.shape)) == 0
-            weights[i, ..., 0] = blind(images[i], real, self._spots, rng)
-        return images, originals, weights / np.float32(weights.sum() * self._network.channels)
+            originals[i] = window.cut_image(self._data.image(block), "constant")
+            real[i] = window.within(block.shape)
+        images = originals.copy()
+        mask = blind(images, real, self._spots, rng)[..., None]
+        return images, originals, mask / np.float32(mask.sum() * self._network.channels)
 
     def loss(self, maths: Maths, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
         """The mean squared error at the blind spots."""
@@ -83,12 +88,12 @@ class N2VTeacher:
         return False  # the loss says it all
 
     def against_baseline(
-        self, batches: Sequence[Batch], evaluate: Callable[[Batch], float]
+        self, batches: Sequence[CompactBatch], evaluate: Callable[[CompactBatch], float]
     ) -> dict[str, Any]:
-        channels, ratios = self._network.channels, []
+        channels, ratios, whole = self._network.channels, [], list(map(expanded, batches))
         for c, only in enumerate(np.eye(channels, dtype=np.float32)):
-            alone = (batch if channels == 1 else (*batch[:2], batch[2] * only) for batch in batches)
-            ratios.append(sum(map(evaluate, alone)) / max(best_blur_loss(batches, c), 1e-12))
+            alone = (batch if channels == 1 else (*batch[:2], batch[2] * only) for batch in whole)
+            ratios.append(sum(map(evaluate, alone)) / max(best_blur_loss(whole, c), 1e-12))
         return {"against_blur": ratios}
 
     def write_configuration(self, model: Path, scores: Scores) -> None:

@@ -16,7 +16,7 @@ from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.dataset import UNLABELLED, Block
 from napari_metal_trainer.core.run.scores import Scores, Thresholds
 from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part
-from napari_metal_trainer.engine.backends.base import Batch, CompactBatch, Maths, Rows, Tensor
+from napari_metal_trainer.engine.backends.base import CompactBatch, Maths, Rows, Tensor
 from napari_metal_trainer.engine.methods.base import BoxResult, HeldOutBox, Role
 from napari_metal_trainer.engine.methods.stardist.appearance import vary
 from napari_metal_trainer.engine.methods.stardist.config import stardist_config
@@ -161,7 +161,7 @@ class StarDistTeacher:
         return Judge([(truth(r.box), r.values, r.probabilities) for r in results])
 
     def against_baseline(
-        self, batches: Sequence[Batch], evaluate: Callable[[Batch], float]
+        self, batches: Sequence[CompactBatch], evaluate: Callable[[CompactBatch], float]
     ) -> dict[str, Any]:
         return {}
 
