@@ -69,7 +69,7 @@ def embryos(folder: Path, *flags: object) -> str:
 
 
 def denoise(folder: Path) -> str:
-    command, run = train(folder, "mice", "--steps", 600)
+    command, run = train(folder, "mice", "--steps", 1200)
     noisy, truth = real_data.confocal("mice")
     Command("predict", run.path, "--images", noisy, "--out", folder / "clean", *ON_GPU)
     psnr = real_data.psnr(truth, tifffile.imread(folder / "clean" / noisy.name), 255)
@@ -87,12 +87,11 @@ def apply(folder: Path) -> str:
 
 def random_plan(rng: random.Random) -> tuple[str, list[object]]:
     name = rng.choice(["embryos", "embryos", "nuclei2d", "embryos-n2v", "mice"])
-    if name.startswith("embryos"):
-        patch = [rng.choice([16, 32, 48]), *[rng.choice([48, 64, 96])] * 2]
-    else:
-        patch = [rng.choice([128, 192, 256])] * 2
-    flags = ["--patch", ",".join(map(str, patch)), "--batch", rng.choice([4, 8, 16, 32])]
-    return name, [*flags, "--filters", rng.choice([16, 32, 64])]
+    stacks = name.startswith("embryos")
+    side = rng.choice([48, 64, 80] if stacks else [128, 192, 256])
+    patch = [rng.choice([16, 32, 48]), side, side] if stacks else [side, side]
+    batch, filters = rng.choice([4, 8, 16]), rng.choice([16, 32] if stacks else [16, 32, 64])
+    return name, ["--patch", ",".join(map(str, patch)), "--batch", batch, "--filters", filters]
 
 
 def memory(folder: Path) -> str:

@@ -89,7 +89,7 @@ def main() -> None:
     args = parser.parse_args()
     ndim, folder = args.ndim, RunFolder(args.work.absolute() / f"run{args.ndim}d")
     settings = nmt.StarDistSettings(
-        **RECIPE[ndim], grid=(2,) * ndim, filters=16, learning_rate=3e-3
+        **RECIPE[ndim], grid=(2,) * ndim, filters=16, learning_rate=3e-3, warp=False
     )
     settings = settings.replace(steps=args.steps or settings.steps)
     facts = stage(folder, ndim, args.volumes or VOLUMES[ndim])

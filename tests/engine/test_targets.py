@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from networks import stardist
+from scipy.ndimage import map_coordinates
 from stardist import Rays_GoldenSpiral, edt_prob, star_dist, star_dist3D
 from stardist.matching import matching
 
@@ -19,6 +20,7 @@ from napari_metal_trainer.core.plan import BlindSpots
 from napari_metal_trainer.engine.backends.base import expanded
 from napari_metal_trainer.engine.methods.n2v.blind_spots import blind
 from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
+from napari_metal_trainer.engine.methods.stardist.warping import cut_warped, warped
 from napari_metal_trainer.engine.training.patches import Window
 
 
@@ -30,7 +32,7 @@ def stardists_rays(labels, network):
 
 def measured(targets, source, window, cells):
     labels, centrality = np.empty(cells, np.int32), np.zeros(cells, np.float32)
-    rows = targets.measure(source, window, labels, centrality)
+    rows = targets.measure(source, window.frame, labels, centrality)
     rays = np.zeros((*cells, rows.shape[1]), np.float32)
     rays[labels > 0] = rows
     return centrality, rays
@@ -38,7 +40,9 @@ def measured(targets, source, window, cells):
 
 def test_a_batch_holds_each_patchs_rays_also_beyond_a_small_image(make_learner, nuclei):
     image, labels = (array[16, :60, :44] for array in nuclei)
-    settings = nmt.StarDistSettings(steps=1, filters=4, rays=8, grid=(1, 1), patch=(64, 64))
+    settings = nmt.StarDistSettings(
+        steps=1, filters=4, rays=8, grid=(1, 1), patch=(64, 64), warp=False
+    )
     teacher = make_learner(settings, [image] * 2, [labels] * 2).teacher
     rng, same = (np.random.default_rng(0) for _ in range(2))
     _, centrality, known, rays, _ = expanded(teacher.batch("training", rng, (64, 64), 6))
@@ -144,6 +148,27 @@ def test_a_median_stand_in_comes_from_its_own_patchs_visible_neighbours(rng):
         around = (number, *(slice(max(0, n - 1), n + 2) for n in voxel))
         visible = np.sort(original[around][~mask[around]], axis=0)
         np.testing.assert_array_equal(patches[number, *voxel], visible[len(visible) // 2])
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_a_warped_patchs_rays_end_at_the_edge_that_its_image_shows(ndim, rng):
+    shape, patch = (20, 90, 90)[-ndim:], (20, 64, 64)[-ndim:]
+    position = np.moveaxis(np.indices(shape), 0, -1) - np.array((9.6, 44.3, 45.2)[-ndim:])
+    radius = np.linalg.norm(position / np.array((7, 16, 9)[-ndim:]), axis=-1).astype(np.float32)
+    network = stardist(ndim, grid=(1,) * ndim, rays=32)
+    data = SimpleNamespace(labels=lambda block: (radius < 1).astype(np.int32))
+    source, targets = LabelledBlock.index(SimpleNamespace(), data), Targets(network, data)
+    for flips in ((), (0,), (ndim - 1,)):
+        window = Window((0, 13, 13)[-ndim:], patch, flips, transposed=bool(flips))
+        frame, seen = warped(window.frame, patch, True, rng), np.empty(patch, np.float32)
+        cut_warped(radius.reshape(-1, 90, 90, 1), frame, seen.reshape(-1, 64, 64, 1))
+        centrality, rays = measured(targets, source, SimpleNamespace(frame=frame), patch)
+        assert np.abs(seen - window.orient(radius[slices(window.origin, patch)])).max() > 0.1
+        cells = np.argwhere(centrality > 0.5)
+        lengths = rays[centrality > 0.5][..., None] / targets._stretch
+        tips = cells[:, None] + lengths * rays_of(network).directions[:, -ndim:]
+        at_tips = map_coordinates(seen, np.moveaxis(tips, -1, 0), order=1)
+        assert at_tips.mean() == pytest.approx(1, abs=0.02) and at_tips.std() < 0.04
 
 
 def test_bright_debris_is_shown_far_more_often_than_its_size_would_have_it(make_learner, rng):

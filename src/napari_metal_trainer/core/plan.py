@@ -72,10 +72,14 @@ class Plan(Frozen):
     micro_batch: int
     optimiser: OptimiserName = "adam"
     learning_rate: float
+    weight_decay: float = MUON_WEIGHT_DECAY
+    """Muon's. Adam has none."""
     minutes: float | None
     steps: int | None
     seed: int
     blind_spots: BlindSpots | None = None
+    warp: bool = False
+    """Whether patches are turned and stretched."""
     zoom: tuple[float, ...] | None = None
     """By how much the images are enlarged for the network, along each axis."""
     nucleus_width: float | None = None

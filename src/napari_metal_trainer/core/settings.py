@@ -192,6 +192,10 @@ class StarDistSettings(TrainingSettings):
         None, "Rays", "The number of directions that describe a nucleus's shape.")
     anisotropy: Spacing | None = setting(
         None, "Anisotropy", "A voxel's relative size along Z, Y, X.", per_axis=True)
+    warp: bool | None = setting(
+        None, "Turn and stretch",
+        "Show the nuclei at any angle and at slightly other sizes, so that the network does not "
+        "learn them by heart.", options=YES_NO)
     regions: tuple[Region, ...] = setting(
         (), "Boxes", "The finished boxes of partly labelled images.")
     denoiser: Path | None = setting(

@@ -10,7 +10,7 @@ from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.findings import Finding
 from napari_metal_trainer.core.model.networks import Network
-from napari_metal_trainer.core.plan import BlindSpots, Choice
+from napari_metal_trainer.core.plan import MUON_WEIGHT_DECAY, BlindSpots, Choice
 from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import OptimiserName, Settings
 from napari_metal_trainer.core.words import count_text, shape_text
@@ -28,9 +28,9 @@ class Growth:
     patch: float = 1.0
 
 
-# Small steps teach most per second, until there is time for many thousands of larger ones.
-GROWTH = (Growth(), Growth(batch=2), Growth(batch=2, filters=2), Growth(2, 2, 1.5))
-ENOUGH_STEPS = 20_000
+# Small steps teach most per second, until there is time for a few thousand larger ones.
+GROWTH = (Growth(), Growth(batch=2, filters=2), Growth(2, 2, 1.5))
+ENOUGH_STEPS = 5_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Recipe:
     optimiser: OptimiserName
     learning_rate: float
     blind_spots: BlindSpots | None = None
+    warp: bool = False
+    weight_decay: float = MUON_WEIGHT_DECAY
 
 
 class Planning:

@@ -97,18 +97,25 @@ def _carved(pieces: list[Piece], earlier: HeldOutBoxes) -> tuple[list[Piece], li
 def _choose(
     pieces: list[Piece], samples: Sequence[SampleInfo], rng: np.random.Generator
 ) -> Split | None:
-    """Whole files if there are several, else samples, else pieces, else part of one piece."""
-    total = sum(map(_worth, pieces))
+    """Whole files if there are several, else samples, else pieces, else part of one piece.
+
+    A denoiser is applied to the very images that it learns from, so it gives up little of them.
+    """
+    total, labelled = sum(map(_worth, pieces)), any(piece.packed is not None for piece in pieces)
     by_file = _whole_groups(pieces, lambda piece: samples[piece.sample].source, rng)
-    if by_file or not total:
+    if (by_file and labelled) or not total:
         return by_file
-    chosen = _whole_groups(pieces, lambda piece: piece.sample, rng) or _whole_groups(
-        pieces, id, rng
+    chosen = (
+        by_file
+        or _whole_groups(pieces, lambda piece: piece.sample, rng)
+        or _whole_groups(pieces, id, rng)
     )
-    if chosen and sum(map(_worth, chosen.held_out)) <= _LARGEST_FAIR_SHARE * total:
+    fair = _LARGEST_FAIR_SHARE if labelled else _REGION_SHARE
+    if chosen and sum(map(_worth, chosen.held_out)) <= fair * total:
         return chosen
     richest = max(pieces, key=_worth)
-    parts = _best_cut(richest, min(_REGION_SHARE * total / _worth(richest), 0.5), rng)
+    share = min(_REGION_SHARE * total / _worth(richest), 0.5) if labelled else _REGION_SHARE
+    parts = _best_cut(richest, share, rng)
     if parts is None:
         return chosen
     others = [piece for piece in pieces if piece is not richest]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
+from napari_metal_trainer.core.plan import MUON_RATE
 from napari_metal_trainer.engine.backends.base import CompactBatch, Maths, Tensor, expanded
 from napari_metal_trainer.engine.backends.packing import Packing
 
@@ -23,7 +23,8 @@ UNIT = float(NEWTON_SCHULZ[2] ** -0.25)
 class Trainer(ABC):
     """A network's weights and their optimiser, on one device."""
 
-    def __init__(self, maths: Maths, packing: Packing, micro_batch: int) -> None:
+    def __init__(self, maths: Maths, packing: Packing, micro_batch: int, decay: float) -> None:
+        self._weight_decay = decay
         self._maths, self._packing, self._micro_batch = maths, packing, micro_batch
         self._weights, self._means = (
             [self._variable(group.shape) for group in packing.groups] for _ in range(2)
@@ -73,11 +74,10 @@ class Trainer(ABC):
         firsts = range(0, len(batch[0]), self._micro_batch)
         return [tuple(x[first : first + self._micro_batch] for x in batch) for first in firsts]
 
-    @staticmethod
-    def _scalars(step: int, learning_rate: float) -> Array:
+    def _scalars(self, step: int, learning_rate: float) -> Array:
         """Adam's rate and its two powers; the share of a kernel that Muon keeps, and its rate."""
         rate = MUON_RATE * learning_rate
-        muon = 1 - rate * MUON_WEIGHT_DECAY, rate * UNIT
+        muon = 1 - rate * self._weight_decay, rate * UNIT
         return np.array([learning_rate, BETA_1**step, BETA_2**step, *muon], np.float32)
 
     def _update(self, gradients: Sequence[Tensor], shrink: Tensor, scalars: Any) -> None:

@@ -26,6 +26,7 @@ CHECKPOINT_SECONDS = 10.0
 FINISHING_SECONDS = 2.0  # beside the last held-out loss and predictions, which are timed
 SHORTEST_TRAINING_SECONDS = 10.0
 # Later steps are reported as means, or a night's run would log millions of lines.
+# An NVIDIA GPU would wait for the reports from the start.
 STEPS_REPORTED_SINGLY = 2000
 REPORT_SECONDS = 0.25
 ASKING_SECONDS = 0.02  # for Stop; looking for its file before each step would hold up a fast GPU
@@ -126,7 +127,8 @@ class Training:
         self._position = position.replace(
             step=step, fraction=self._schedule.fraction(step), first_loss=self._guard.first_loss
         )
-        if step <= STEPS_REPORTED_SINGLY or time.monotonic() - self._reported > REPORT_SECONDS:
+        singly = step <= STEPS_REPORTED_SINGLY and learner.attempt.device.kind != "cuda"
+        if singly or step == 1 or time.monotonic() - self._reported > REPORT_SECONDS:
             self._report()
 
     def _report(self) -> None:

@@ -135,7 +135,7 @@ class Window:
             steps[lack + axis][lack + axis] = -1
         if self.transposed:
             steps[1:] = steps[2], steps[1]
-        return np.array([corner, *steps], np.int64)
+        return np.array([corner, *steps], np.float64)
 
     def _fills(self, part: Array) -> bool:
         return part.shape[: len(self.shape)] == self.shape

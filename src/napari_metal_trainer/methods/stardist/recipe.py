@@ -47,6 +47,7 @@ def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: P
         batch=planning.choose("batch", 4 * growth.batch, "Many small steps teach most per minute."),
         optimiser=optimiser,
         learning_rate=learning_rate,
+        warp=planning.choose("warp", True, "It makes more of few labels."),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from napari_metal_trainer.core.hardware import PACKAGES
 from napari_metal_trainer.core.model.normalisation import Percentiles
-from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
+from napari_metal_trainer.core.plan import MUON_RATE
 from napari_metal_trainer.core.run.dataset import Block, Dataset
 from napari_metal_trainer.core.run.record import AttemptRecord, RunRecord
 from napari_metal_trainer.core.settings import STARTER
@@ -109,7 +109,7 @@ def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
     if plan.optimiser == "muon":
         optimiser += (
             f" for the biases and single-filter layers, Muon ({MUON_RATE} times that rate; "
-            f"weight decay {MUON_WEIGHT_DECAY}) for the other convolutions,"
+            f"weight decay {plan.weight_decay}) for the other convolutions,"
         )
     yield (
         f"Training ran for {count_text(record.step, 'step')} ({duration_text(record.seconds)}) on "
@@ -117,6 +117,8 @@ def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
         f"{in_turn(shape_text(a.patch) for a in attempts)} pixels, with {optimiser} "
         f"and seed {plan.seed}."
     )
+    if plan.warp:
+        yield "Most patches were randomly warped within their planes."
     if record.status != "finished":
         yield f"It ended early, at {record.fraction:.0%} of its schedule."
 

@@ -54,7 +54,9 @@ class N2VTeacher:
         streaked_in_plane = self._spots.struct_axis in range(len(patch))[-2:]
         for i in range(size):
             block = blocks[bisect(ends, rng.random() * ends[-1])]
-            window = Window.draw(rng, block.shape, patch, may_transpose=not streaked_in_plane)
+            window = Window.draw(
+                rng, block.shape, patch, may_transpose=not streaked_in_plane, may_flip_z=True
+            )
             # Mirrored padding would show the network the very voxels that are hidden.
             originals[i] = window.cut_image(self._data.image(block), "constant")
             real[i] = window.within(block.shape)

@@ -26,6 +26,8 @@ ROUNDS = 5
 SETTLED, SAME = 1.06, 1.2
 SMALLEST = (2.0, 4.0, 4.0)
 SURE_PROBABILITY, CLEAR_LEAD = 0.8, 0.97
+BLURRED_PLANES = (4.5, 7.5), (0, 4)
+"""People follow a nucleus of many planes two further into its blur, at either end."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,10 @@ def find_size(
         x for x in others if _ratio(x.size, best.size) > 1.5 and x.merit > CLEAR_LEAD * best.merit
     )
     sure = best.probability > SURE_PROBABILITY and not any(rivals)
-    return NucleusSize(voxels=best.size[-ndim:].round(1).tolist(), count=best.count, sure=sure)
+    size = best.size[-ndim:].copy()
+    if ndim == 3:
+        size[0] += np.interp(size[0], *BLURRED_PLANES)
+    return NucleusSize(voxels=size.round(1).tolist(), count=best.count, sure=sure)
 
 
 def _starts(request: SizeRequest, shape: tuple[int, ...]) -> list[Array]:

@@ -50,7 +50,7 @@ class Targets:
         self._grid = np.array((1, *network.grid)[-3:], np.int64)
 
     def measure(
-        self, source: LabelledBlock, window: Window, labels: Array, centrality: Array
+        self, source: LabelledBlock, frame: Array, labels: Array, centrality: Array
     ) -> Array:
         """Writes a patch's labels and centrality on the grid, and returns the rays.
 
@@ -59,7 +59,7 @@ class Targets:
         whole = self._data.labels(source.block)
         if whole.ndim == 2:
             whole, labels = whole[None], labels[None]
-        geometry = window.frame, self._grid, self._spacing, self._directions, self._stretch
+        geometry = frame, self._grid, self._spacing, self._directions, self._stretch
         return np.asarray(_measure(whole, source.boxes, *geometry, labels, centrality.reshape(-1)))
 
     def mean_rays(self, objects: Sequence[tuple[LabelledBlock, int]]) -> Array:
@@ -68,8 +68,8 @@ class Targets:
         for source, label in objects:
             start, stop = source.boxes[label, :, -network.ndim :]
             labels = np.empty(-((start - stop) // network.grid), np.int32)
-            window = Window(tuple(start), tuple(stop - start))
-            rays = self.measure(source, window, labels, np.zeros(labels.shape, np.float32))
+            frame = Window(tuple(start), tuple(stop - start)).frame
+            rays = self.measure(source, frame, labels, np.zeros(labels.shape, np.float32))
             lengths.append(rays[labels[labels > 0] == label])
         inside = np.concatenate(lengths)
         return np.asarray(inside.mean(axis=0) if len(inside) else np.ones(network.rays))
@@ -137,14 +137,14 @@ def _walks(directions: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
 @compiled
 def _on_grid(whole: Array, frame: Array, grid: Array, labels: Array) -> Array:
     """Writes the cells' labels. Those in objects get a row each: their number, Z, Y and X."""
-    inside, count, voxel = np.empty((labels.size, 4), np.int64), 0, np.empty(3, np.int64)
+    inside, count, voxel = np.empty((labels.size, 4)), 0, np.empty(3, np.int64)
     for cell, (i, j, k) in enumerate(np.ndindex(labels.shape)):
         within = True
         for axis in range(3):
-            voxel[axis] = frame[0, axis] + i * grid[0] * frame[1, axis]
-            voxel[axis] += j * grid[1] * frame[2, axis] + k * grid[2] * frame[3, axis]
-            within &= voxel[axis] < whole.shape[axis]
-            inside[count, 1 + axis] = voxel[axis]
+            at = frame[0, axis] + i * grid[0] * frame[1, axis]
+            at += j * grid[1] * frame[2, axis] + k * grid[2] * frame[3, axis]
+            inside[count, 1 + axis], voxel[axis] = at, np.rint(at)
+            within &= 0 <= voxel[axis] < whole.shape[axis]
         labels[i, j, k] = whole[voxel[0], voxel[1], voxel[2]] if within else UNLABELLED
         inside[count, 0] = cell
         count += labels[i, j, k] > 0
@@ -154,8 +154,8 @@ def _on_grid(whole: Array, frame: Array, grid: Array, labels: Array) -> Array:
 @njit(  # type: ignore[untyped-decorator]
     [
         types.float32[:, ::1](
-            types.Array(types.int32, 3, "C", readonly=True),
-            *(types.int64[:, :, ::1], types.int64[:, ::1], types.int64[::1], types.float32[::1]),
+            types.Array(types.int32, 3, "A", readonly=True),
+            *(types.int64[:, :, ::1], types.float64[:, ::1], types.int64[::1], types.float32[::1]),
             *(types.float32[:, ::1], types.float64, types.int32[:, :, ::1], types.float32[::1]),
         )
     ],
@@ -178,16 +178,20 @@ def _measure(
 
     stardist's go on to the middle of the next voxel, which makes nuclei a tenth too large.
     """
-    # The rays are not symmetric, so their directions are mirrored, never their lengths.
+    # The rays are not symmetric, so their directions follow the frame, never their lengths.
     turned = np.zeros(directions.shape, np.float32)
     for ray, axis, to in np.ndindex(len(directions), 3, 3):
         turned[ray, to] += directions[ray, axis] * frame[1 + axis, to]
+    per_voxel = np.empty(directions.shape, np.float32)
+    for ray, axis in np.ndindex(len(directions), 3):
+        square = turned[ray, 0] ** 2 + turned[ray, 1] ** 2 + turned[ray, 2] ** 2
+        per_voxel[ray, axis] = turned[ray, axis] / square
     inside, ids = _on_grid(whole, frame, grid, labels), labels.reshape(-1)
     rays = np.empty((len(inside), len(directions)), np.float32)
     # Each object's rows form a chain, so that it is measured once.
     firsts, following = np.full(len(boxes), -1), np.empty(len(inside), np.int64)
     for row in range(len(inside) - 1, -1, -1):
-        label = ids[inside[row, 0]]
+        label = ids[int(inside[row, 0])]
         following[row], firsts[label] = firsts[label], row
     for label, row in enumerate(firsts):
         if row < 0:
@@ -198,12 +202,19 @@ def _measure(
         while row >= 0:
             place = 0
             for axis in range(3):
-                place = place * depths.shape[axis] + inside[row, 1 + axis] - corner[axis] + 1
-            centrality[inside[row, 0]] = np.sqrt(flat[place] / deepest)
+                voxel = int(np.rint(inside[row, 1 + axis]))
+                place = place * depths.shape[axis] + voxel - corner[axis] + 1
+            centrality[int(inside[row, 0])] = np.sqrt(flat[place] / deepest)
+            # The walks start in the middle of a voxel, and a warped patch's cells do not.
+            off_y, off_x = (
+                inside[row, 2] - np.rint(inside[row, 2]),
+                inside[row, 3] - np.rint(inside[row, 3]),
+            )
             for ray in range(len(directions)):
                 step = 0
                 while flat[np.uint64(place + walks[ray, step])] > 0:
                     step += 1
-                rays[row, ray] = stretch * exits[ray, step] + STAIRS
+                ahead = off_y * per_voxel[ray, 1] + off_x * per_voxel[ray, 2]
+                rays[row, ray] = stretch * max(exits[ray, step] - ahead, 0) + STAIRS
             row = following[row]
     return rays

@@ -23,12 +23,14 @@ from napari_metal_trainer.engine.methods.stardist.config import stardist_config
 from napari_metal_trainer.engine.methods.stardist.judge import LOWEST_PROBABILITY, Judge
 from napari_metal_trainer.engine.methods.stardist.outlines import find_outlines
 from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
+from napari_metal_trainer.engine.methods.stardist.warping import cut_warped, warped
 from napari_metal_trainer.engine.training.patches import StagedData, Window
 
 # Of the patches. The rest lie anywhere.
 OBJECT_SHARE = 0.7
 DECOY_SHARE = 0.23
 DECOY_CANDIDATES = 64
+WARPED_SHARE = 0.75  # interpolation smooths the noise, so the others keep it as it is
 PREVIEW_PROBABILITY = 0.35
 FINE_TUNED_PROBABILITY = 0.65
 """Real labels are less predictable than simulated ones, so training makes a starter less sure."""
@@ -75,8 +77,13 @@ class StarDistTeacher:
         rays = [np.zeros((1, self._network.rays), np.float32)]  # the background's
         for i in range(size):
             source, window = self._draw(role, rng, patch)
-            images[i] = window.cut_image(self._data.image(source.block), "reflect")
-            rays.append(self._targets.measure(source, window, labels[i], centrality[i]))
+            image, frame = self._data.image(source.block), window.frame
+            if role == "training" and self._plan.warp and rng.random() < WARPED_SHARE:
+                frame = warped(frame, patch, self._may_transpose, rng)
+                cut_warped(_as_stack(image), frame, _as_stack(images[i]))
+            else:
+                images[i] = window.cut_image(image, "reflect")
+            rays.append(self._targets.measure(source, frame, labels[i], centrality[i]))
         if role == "training":
             vary(images, rng)
         inside = labels > 0
@@ -174,6 +181,10 @@ class StarDistTeacher:
         (model / CONFIG_FILE).write_text(json.dumps(stardist_config(self._network) | training))
         assert scores.thresholds is not None
         scores.thresholds.save(model / THRESHOLDS_FILE)
+
+
+def _as_stack(image: Array) -> Array:
+    return image if image.ndim == 4 else image[None]
 
 
 TEACHER = StarDistTeacher
