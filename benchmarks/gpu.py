@@ -131,9 +131,9 @@ def killed(folder: Path) -> str:
 
 def full(folder: Path) -> str:
     """Another program takes the card's memory between planning and training."""
-    size = "--patch", "48,96,96", "--batch", 16, "--filters", 32
-    _, run = train(folder, "embryos", "--steps", 30, *size, "--prepare-only")
-    line = [sys.executable, "-c", HOLD_ALL_BUT, str(3 * 10**9)]
+    size = "--patch", "256,256", "--batch", 24
+    _, run = train(folder, "mice", "--steps", 20, *size, "--prepare-only")
+    line = [sys.executable, "-c", HOLD_ALL_BUT, str(2 * 10**9)]
     with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
         return ending(Command("resume", run.path), run)

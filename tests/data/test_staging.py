@@ -131,6 +131,14 @@ def test_files_are_held_out_whole_and_by_seed(cubes, staged):
     assert len(held) > 1
 
 
+@pytest.mark.parametrize(("files", "share"), [(2, 0.1), (4, 0.05), (7, 1 / 7)])
+def test_a_denoiser_gives_up_a_whole_file_only_where_there_are_many(files, share, staged, rng):
+    images = list(rng.normal(size=(files, 60, 80)).astype(np.float32))
+    dataset, _ = staged(N2VSettings(), images)
+    held_out = sum(np.prod(block.shape) for block in dataset.held_out)
+    assert held_out / np.size(images) == pytest.approx(share, rel=0.1)
+
+
 def test_a_region_picks_its_image_and_time_point(cubes, staged):
     image, labels = (np.stack([array] * 3) for array in cubes())
     region = Region(start=(0, 0, 0), stop=(12, 48, 64), image="movie", time=1)

@@ -74,6 +74,13 @@ def test_a_stack_thinner_than_any_patch_trains_a_resnet_on_two_channels(nuclei, 
     assert events_of(run, "step")[-1].fraction == 1
 
 
+def test_a_run_is_prepared_for_a_gpu_that_this_machine_lacks(denoise):
+    run = denoise(device="gpu", prepare_only=True)
+    assert (run.status, run.record.settings.device) == ("prepared", "gpu")
+    with pytest.raises(nmt.InputError, match="'gpu' was not found"):
+        nmt.resume(run)
+
+
 def test_a_folder_is_never_reused(denoise, tmp_path):
     denoise(prepare_only=True)
     with pytest.raises(nmt.InputError, match="already holds a run"):

@@ -68,7 +68,10 @@ def train(
             expected_probe(settings.backend) if prepare_only else probe(settings.backend, stop=stop)
         )
         start += awake_seconds() - asked  # a machine is probed once, and no run should pay for it
-        plan = checked.plan(settings, hardware := measure_hardware(found, folder.path))
+        hardware = measure_hardware(found, folder.path)
+        # The GPU may be another machine's, or one that no engine has reported yet.
+        elsewhere = prepare_only and settings.device != "cpu" and not hardware.gpus
+        plan = checked.plan(settings.replace(device="auto") if elsewhere else settings, hardware)
         refuse_errors(plan.findings)
         with prepared(folder, settings, checked, plan, listener, stop):
             remember_run(folder.path)

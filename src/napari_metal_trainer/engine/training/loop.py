@@ -186,6 +186,7 @@ class Training:
         self._channel.send(Validation(step=position.step, loss=loss, best=best))
 
     def _save(self) -> None:
+        self._report()
         learner, position = self._learner, self._position
         weights, moments = learner.trainer.get_weights(), learner.trainer.get_moments()
         require_finite([*weights, *moments, *self._best_weights], "a weight")
