@@ -14,12 +14,12 @@ FILTERS = {2: 32, 3: 16}
 MOST_SEPARATE = 8
 RATES: dict[int, dict[OptimiserName, float]] = {
     2: {"adam": 1e-3, "muon": 4e-3},
-    3: {"adam": 1e-3, "muon": 1e-3},
+    3: {"adam": 1e-3, "muon": 7e-4},
 }
 FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 3e-4, "muon": 6e-4}
-WEIGHT_DECAY = {2: MUON_WEIGHT_DECAY, 3: 0.4}
+WEIGHT_DECAY = {2: MUON_WEIGHT_DECAY, 3: 0.5}
 # A voxel has 26 neighbours where a pixel has 8, so a stack can spare more of them.
-BLIND_PERCENT = {2: 10, 3: 20}
+BLIND_PERCENT = {2: 10, 3: 25}
 
 
 def n2v_recipe(settings: N2VSettings, start: Start | None, planning: Planning) -> Recipe:

@@ -48,21 +48,32 @@ class N2VTeacher:
         return {}
 
     def batch(self, role: Role, rng: np.random.Generator, patch: Shape, size: int) -> Batch:
-        blocks, ends = self._blocks[role], self._ends[role]
         originals = np.empty((size, *patch, self._network.channels), np.float32)
         real = np.zeros((size, *patch), bool)
-        streaked_in_plane = self._spots.struct_axis in range(len(patch))[-2:]
+        # Most of a stack is empty, and has little to teach.
+        choosy = role == "training" and len(patch) == 3
         for i in range(size):
-            block = blocks[bisect(ends, rng.random() * ends[-1])]
-            window = Window.draw(
-                rng, block.shape, patch, may_transpose=not streaked_in_plane, may_flip_z=True
-            )
-            # Mirrored padding would show the network the very voxels that are hidden.
-            originals[i] = window.cut_image(self._data.image(block), "constant")
-            real[i] = window.within(block.shape)
+            drawn = [self._draw(role, rng, patch) for _ in range(2 if choosy else 1)]
+            originals[i], real[i] = max(drawn, key=lambda x: x[0].var()) if choosy else drawn[0]
         images = originals.copy()
         mask = blind(images, real, self._spots, rng)[..., None]
         return images, originals, mask / np.float32(mask.sum() * self._network.channels)
+
+    def _draw(self, role: Role, rng: np.random.Generator, patch: Shape) -> tuple[Array, Array]:
+        """A patch, and where it is no padding."""
+        ends = self._ends[role]
+        block = self._blocks[role][bisect(ends, rng.random() * ends[-1])]
+        window = Window.draw(
+            rng,
+            block.shape,
+            patch,
+            may_transpose=self._spots.struct_axis not in range(len(patch))[-2:],
+            may_flip_z=True,
+            # Much of a stack lies near its faces, where patches that lie anywhere seldom reach.
+            around=rng.random(3) * block.shape if len(patch) == 3 else None,
+        )
+        # Mirrored padding would show the network the very voxels that are hidden.
+        return window.cut_image(self._data.image(block), "constant"), window.within(block.shape)
 
     def loss(self, maths: Maths, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
         """The mean squared error at the blind spots."""
