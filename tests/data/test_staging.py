@@ -132,8 +132,8 @@ def test_files_are_held_out_whole_and_by_seed(cubes, staged):
 
 
 @pytest.mark.parametrize(("files", "share"), [(2, 0.1), (4, 0.05), (7, 1 / 7)])
-def test_a_denoiser_gives_up_a_whole_file_only_where_there_are_many(files, share, staged, rng):
-    images = list(rng.normal(size=(files, 60, 80)).astype(np.float32))
+def test_a_denoiser_gives_up_a_whole_file_only_where_there_are_many(files, share, staged):
+    images = list(np.random.default_rng(0).normal(size=(files, 60, 80)).astype(np.float32))
     dataset, _ = staged(N2VSettings(), images)
     held_out = sum(np.prod(block.shape) for block in dataset.held_out)
     assert held_out / np.size(images) == pytest.approx(share, rel=0.1)

@@ -102,7 +102,8 @@ def test_a_cpu_divides_the_batch_evenly_among_its_cores(threads, micro_batch, ch
 
 def test_the_stardist_loss_is_the_librarys(make_learner, nuclei):
     image, labels = nuclei
-    learner = make_learner(nmt.StarDistSettings(**TINY, rays=16), [image] * 2, [labels] * 2)
+    settings = nmt.StarDistSettings(**TINY, rays=16, warp=False)  # so that every cell is labelled
+    learner = make_learner(settings, [image] * 2, [labels] * 2)
     images, centrality, _, rays, _ = batch = batch_of(learner)
     model = keras_model(learner.plan.network)
     model.set_weights(learner.trainer.get_weights())
