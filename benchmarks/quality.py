@@ -75,7 +75,8 @@ def noise_3d(train: Train, **changes: Any) -> Scored:
     run = train(nmt.N2VSettings(axes="ZYX", **changes), noisy)
     denoised = run.predict(np.stack(noisy), axes="TZYX", on_event=ignore)
     psnr = real_data.psnr(truths, denoised, 1)
-    return psnr, f"{psnr:.2f} dB"
+    each = [real_data.psnr(*pair, 1) for pair in zip(truths, denoised, strict=True)]
+    return psnr, f"{psnr:.2f} dB over all voxels, {np.mean(each):.2f} as the mean of the stacks"
 
 
 CASES: dict[str, tuple[Callable[..., Scored], dict[str, Any]]] = {

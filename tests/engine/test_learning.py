@@ -184,3 +184,12 @@ def test_one_hard_batch_is_no_explosion_but_many_are():
         LossGuard(1.0).check(1e6, 1.0)
     with pytest.raises(DivergedError, match="not finite"):
         LossGuard(None).check(0.5, float("nan"))
+
+
+def test_a_stacks_denoiser_forgets_what_no_gradient_upholds(make_learner, nuclei):
+    learner = make_learner(nmt.N2VSettings(**TINY, axes="ZYX"), nuclei[0])
+    images, originals, weights = batch_of(learner)
+    before = learner.trainer.get_weights()
+    learner.trainer.step((images, originals, 0 * weights), 1, 0.1)
+    for now, then in zip(learner.trainer.get_weights(), before, strict=True):
+        np.testing.assert_allclose(now, 0.97 * then, rtol=1e-5)

@@ -203,3 +203,18 @@ def test_true_rays_give_the_true_volume(ndim, width, rng):
         outline = Outlines.of(rays_of(network), centre, np.ones(1), rays[tuple(centre.T)])
         ratios.append(outline.draw(slices((0,) * ndim, shape)).sum() / labels.sum())
     assert np.mean(ratios) == pytest.approx(1, abs=0.04)
+
+
+def test_rays_of_enlarged_labels_give_their_volume(rng):
+    network, ratios, shape = stardist(3, grid=(1, 1, 1), rays=96), [], (36, 36, 36)
+    for _ in range(12):
+        position = np.moveaxis(np.indices((18,) * 3), 0, -1) - rng.uniform(8, 9, 3)
+        small = np.linalg.norm(position / rng.uniform(3, 4, 3), axis=-1) < 1
+        labels = np.kron(small, np.ones((2, 2, 2), np.int32))
+        data = SimpleNamespace(labels=lambda block, labels=labels: labels)
+        source, window = LabelledBlock.index(SimpleNamespace(), data), Window((0, 0, 0), shape)
+        centrality, rays = measured(Targets(network, data, (2, 2, 2)), source, window, shape)
+        centre = np.argwhere(centrality > 0.7)[:1]
+        outline = Outlines.of(rays_of(network), centre, np.ones(1), rays[tuple(centre.T)])
+        ratios.append(outline.draw(slices((0, 0, 0), shape)).sum() / labels.sum())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.02)

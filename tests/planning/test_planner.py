@@ -69,8 +69,7 @@ def test_the_learning_rate_suits_the_optimiser():
 
     assert chosen(StarDistSettings()) == ("muon", 6e-3)
     assert chosen(StarDistSettings(optimiser="adam")) == ("adam", 2e-3)
-    assert chosen(N2VSettings()) == ("muon", 7e-4)
-    assert chosen(N2VSettings(optimiser="adam")) == ("adam", 1e-3)
+    assert chosen(N2VSettings()) == ("adam", 1e-3)
     network = make_plan(StarDistSettings(), facts(), LAPTOP).network
     assert chosen(StarDistSettings(), network) == ("adam", 2e-5)  # few nuclei, so gently
 

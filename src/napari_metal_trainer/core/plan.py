@@ -72,8 +72,8 @@ class Plan(Frozen):
     micro_batch: int
     optimiser: OptimiserName = "adam"
     learning_rate: float
-    weight_decay: float = MUON_WEIGHT_DECAY
-    """Muon's. Adam has none."""
+    weight_decay: float = 0.0
+    """Of the weights that Adam trains, as in AdamW. Muon has its own."""
     minutes: float | None
     steps: int | None
     seed: int

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.plan import MUON_RATE
+from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
 from napari_metal_trainer.engine.backends.base import CompactBatch, Maths, Tensor, expanded
 from napari_metal_trainer.engine.backends.packing import Packing
 
@@ -75,14 +75,17 @@ class Trainer(ABC):
         return [tuple(x[first : first + self._micro_batch] for x in batch) for first in firsts]
 
     def _scalars(self, step: int, learning_rate: float) -> Array:
-        """Adam's rate and its two powers; the share of a kernel that Muon keeps, and its rate."""
+        """The share of a weight that Adam keeps, its rate and two powers; Muon's share and rate."""
         rate = MUON_RATE * learning_rate
-        muon = 1 - rate * self._weight_decay, rate * UNIT
-        return np.array([learning_rate, BETA_1**step, BETA_2**step, *muon], np.float32)
+        muon = 1 - rate * MUON_WEIGHT_DECAY, rate * UNIT
+        adam = 1 - learning_rate * self._weight_decay, learning_rate, BETA_1**step, BETA_2**step
+        return np.array([*adam, *muon], np.float32)
 
     def _update(self, gradients: Sequence[Tensor], shrink: Tensor, scalars: Any) -> None:
         """Muon makes the momentum orthogonal, so that all of a layer's filters learn alike."""
-        rate, beta1_power, beta2_power, kept, muon_rate = scalars
+        adam_kept, rate, beta1_power, beta2_power, kept, muon_rate = scalars
+        if self._weight_decay:
+            self._assign(self._weights[0], adam_kept * self._weights[0])
         self._adam(gradients[0] * shrink, rate, beta1_power, beta2_power)
         for kernels, mean, raw in zip(
             self._weights[1:], self._means[1:], gradients[1:], strict=True

@@ -3,7 +3,7 @@
 from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.model.networks import N2VNetwork
-from napari_metal_trainer.core.plan import MUON_WEIGHT_DECAY, BlindSpots
+from napari_metal_trainer.core.plan import BlindSpots
 from napari_metal_trainer.core.settings import N2VSettings, OptimiserName
 from napari_metal_trainer.planning.recipe import Planning, Recipe, Start
 
@@ -12,12 +12,13 @@ SMALLEST_PATCH = {2: (32, 32), 3: (8, 16, 16)}
 BATCH = {2: 4, 3: 2}
 FILTERS = {2: 32, 3: 16}
 MOST_SEPARATE = 8
-RATES: dict[int, dict[OptimiserName, float]] = {
-    2: {"adam": 1e-3, "muon": 4e-3},
-    3: {"adam": 1e-3, "muon": 7e-4},
-}
+RATES: dict[OptimiserName, float] = {"adam": 1e-3, "muon": 4e-3}
 FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 3e-4, "muon": 6e-4}
-WEIGHT_DECAY = {2: MUON_WEIGHT_DECAY, 3: 0.5}
+OPTIMISERS: dict[int, tuple[OptimiserName, str]] = {
+    2: ("muon", "It learns fine detail fastest."),
+    3: ("adam", "Muon gains little in stacks, and its steps cost more."),
+}
+WEIGHT_DECAY = {2: 0.0, 3: 0.3}
 # A voxel has 26 neighbours where a pixel has 8, so a stack can spare more of them.
 BLIND_PERCENT = {2: 10, 3: 25}
 
@@ -36,7 +37,7 @@ def n2v_recipe(settings: N2VSettings, start: Start | None, planning: Planning) -
     patch = planning.patch(network, wanted, "About what the network sees at once.")
     smallest = round_up(SMALLEST_PATCH[facts.ndim], network.size_multiple)
     optimiser, learning_rate = planning.optimiser(
-        "muon", "It learns fine detail fastest.", FINE_TUNING_RATES if start else RATES[facts.ndim]
+        *OPTIMISERS[facts.ndim], FINE_TUNING_RATES if start else RATES
     )
     return Recipe(
         network=network,

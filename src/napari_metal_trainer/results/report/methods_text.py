@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from napari_metal_trainer.core.hardware import PACKAGES
 from napari_metal_trainer.core.model.normalisation import Percentiles
-from napari_metal_trainer.core.plan import MUON_RATE
+from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
 from napari_metal_trainer.core.run.dataset import Block, Dataset
 from napari_metal_trainer.core.run.record import AttemptRecord, RunRecord
 from napari_metal_trainer.core.settings import STARTER
@@ -105,11 +105,12 @@ def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
 
     plan, attempts = record.plan, _working_attempts(record)
     rates = in_turn(f"{plan.learning_rate * a.learning_rate_factor:.3g}" for a in attempts)
-    optimiser = f"Adam (peak learning rate {rates}; linear warm-up and cosine decay)"
+    decay = f"decoupled weight decay {plan.weight_decay}; " if plan.weight_decay else ""
+    optimiser = f"Adam (peak learning rate {rates}; {decay}linear warm-up and cosine decay)"
     if plan.optimiser == "muon":
         optimiser += (
             f" for the biases and single-filter layers, Muon ({MUON_RATE} times that rate; "
-            f"weight decay {plan.weight_decay}) for the other convolutions,"
+            f"weight decay {MUON_WEIGHT_DECAY}) for the other convolutions,"
         )
     yield (
         f"Training ran for {count_text(record.step, 'step')} ({duration_text(record.seconds)}) on "

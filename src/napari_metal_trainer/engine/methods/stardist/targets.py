@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit, types
 from scipy.ndimage import find_objects
 
+from napari_metal_trainer.core.arrays.resampling import Zoom
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.model.networks import StarDistNetwork
 from napari_metal_trainer.core.outlines.kernels import compiled
@@ -42,10 +43,13 @@ class LabelledBlock:
 
 
 class Targets:
-    def __init__(self, network: StarDistNetwork, data: StagedData) -> None:
+    def __init__(
+        self, network: StarDistNetwork, data: StagedData, zoom: Zoom | None = None
+    ) -> None:
         self._network, self._data = network, data
         self._directions = rays_of(network).directions
         self._stretch = _stretch(network)
+        self._stairs = STAIRS * max(1, min(zoom or (1,)))  # enlarged labels have larger steps
         self._spacing = np.array((1, 1, 1, *(network.anisotropy or ()))[-3:], np.float32)
         self._grid = np.array((1, *network.grid)[-3:], np.int64)
 
@@ -59,7 +63,7 @@ class Targets:
         whole = self._data.labels(source.block)
         if whole.ndim == 2:
             whole, labels = whole[None], labels[None]
-        geometry = frame, self._grid, self._spacing, self._directions, self._stretch
+        geometry = frame, self._grid, self._spacing, self._directions, self._stretch, self._stairs
         return np.asarray(_measure(whole, source.boxes, *geometry, labels, centrality.reshape(-1)))
 
     def mean_rays(self, objects: Sequence[tuple[LabelledBlock, int]]) -> Array:
@@ -156,7 +160,13 @@ def _on_grid(whole: Array, frame: Array, grid: Array, labels: Array) -> Array:
         types.float32[:, ::1](
             types.Array(types.int32, 3, "A", readonly=True),
             *(types.int64[:, :, ::1], types.float64[:, ::1], types.int64[::1], types.float32[::1]),
-            *(types.float32[:, ::1], types.float64, types.int32[:, :, ::1], types.float32[::1]),
+            *(
+                types.float32[:, ::1],
+                types.float64,
+                types.float64,
+                types.int32[:, :, ::1],
+                types.float32[::1],
+            ),
         )
     ],
     nogil=True,
@@ -171,6 +181,7 @@ def _measure(
     spacing: Array,
     directions: Array,
     stretch: float,
+    stairs: float,
     labels: Array,
     centrality: Array,
 ) -> Array:
@@ -215,6 +226,6 @@ def _measure(
                 while flat[np.uint64(place + walks[ray, step])] > 0:
                     step += 1
                 ahead = off_y * per_voxel[ray, 1] + off_x * per_voxel[ray, 2]
-                rays[row, ray] = stretch * max(exits[ray, step] - ahead, 0) + STAIRS
+                rays[row, ray] = stretch * max(exits[ray, step] - ahead, 0) + stairs
             row = following[row]
     return rays

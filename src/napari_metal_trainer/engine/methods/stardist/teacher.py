@@ -49,7 +49,7 @@ class StarDistTeacher:
         self._plan = plan
         self._network = network = plan.network
         self._data = data
-        self._targets = Targets(network, data)
+        self._targets = Targets(network, data, plan.zoom)
         indexed = [LabelledBlock.index(block, data) for block in data.dataset.blocks]
         roles = ("training", "held_out")
         self._blocks = {role: [s for s in indexed if s.block.role == role] for role in roles}
