@@ -34,11 +34,12 @@ class Tally:
 
 @dataclass(frozen=True)
 class Match:
-    """The ids of the labels found and missed, and of the false predictions."""
+    """The ids of the labels found and missed, and of the false and the right predictions."""
 
     found: Array
     missed: Array
     false: Array
+    right: Array
 
     @property
     def tally(self) -> Tally:
@@ -78,4 +79,5 @@ class Overlaps:
             found=self._true[hits],
             missed=np.setdiff1d(self._true_ids, self._true[hits]),
             false=np.setdiff1d(self._judged_ids[self._judged_ids <= last], self._predicted[hits]),
+            right=self._predicted[hits],
         )

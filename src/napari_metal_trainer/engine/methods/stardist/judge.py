@@ -12,6 +12,9 @@ from napari_metal_trainer.core.run.scores import Scores, Thresholds
 LOWEST_PROBABILITY = 0.25
 NUCLEI_PER_TENTH = 1.0
 """To move the threshold by 0.1, so many more nuclei must come out right; by 0.2, four times."""
+SHARE_OF_TYPICAL = 0.8
+"""The best threshold is about this share of a typical nucleus's probability, for any model."""
+VOTES_FOR_USUAL = 3
 IOUS = (0.5, 0.6, 0.7)
 
 
@@ -25,6 +28,12 @@ class Judge:
     def tally(self, threshold: float, iou: float = 0.5) -> Tally:
         kept = ((o, int((p > np.float32(threshold)).sum())) for o, p in self._overlaps)
         return sum((overlaps.match(iou, keep).tally for overlaps, keep in kept), Tally())
+
+    def sound_threshold(self, usual: float) -> float:
+        """From the median probability of the nuclei found, which is steadier than any F1."""
+        right = [p[overlaps.match().right - 1] for overlaps, p in self._overlaps]
+        votes = np.concatenate([[usual] * VOTES_FOR_USUAL, *(SHARE_OF_TYPICAL * p for p in right)])
+        return float(np.median(votes))
 
     def threshold(self, sound: float) -> float:
         """The best stretch of thresholds, as far from the `sound` one as the evidence allows."""

@@ -158,8 +158,10 @@ class StarDistTeacher:
         return then.quality(self._threshold(then, True))[0] > quality + error / 2
 
     def _threshold(self, judge: Judge, untrained: bool) -> float:
-        sound = self._plan.start_threshold or Thresholds().prob
-        return judge.threshold(sound if untrained else min(sound, FINE_TUNED_PROBABILITY))
+        usual = self._plan.start_threshold or Thresholds().prob
+        if untrained:
+            return judge.threshold(usual)
+        return judge.threshold(judge.sound_threshold(min(usual, FINE_TUNED_PROBABILITY)))
 
     def _judge(self, results: Iterable[BoxResult]) -> Judge:
         def truth(box: HeldOutBox) -> Array:
