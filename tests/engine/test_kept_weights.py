@@ -47,3 +47,22 @@ def test_a_run_that_is_stopped_part_way_has_no_margin():
     position = Position(step=90, fraction=0.9, best_loss=0.5, best_patch=(8, 8))
     assert not position.is_best(0.51, (8, 8), closing_margin=0.1)
     assert position.is_best(0.9, (4, 4), closing_margin=0.1)  # another patch's loss says nothing
+
+
+@pytest.mark.parametrize(("optimiser", "moved"), [("muon", 0.006), ("adam", 0.010)])
+def test_muons_fine_tuning_goes_halfway_back_to_the_starter_once(
+    optimiser, moved, make_learner, nuclei, tmp_path
+):
+    settings = nmt.StarDistSettings(start_from="starter", steps=10, optimiser=optimiser)
+    learner = make_learner(settings, *(array[16] for array in nuclei))
+    trainer = learner.trainer
+
+    def step(batch, number, rate):
+        trainer.set_weights([weights + 0.001 for weights in trainer.get_weights()])
+        return 0.5, 1.0
+
+    trainer.step = step
+    job = TrainJob(attempt=learner.attempt, run=learner.folder.path, plan=learner.plan)
+    Training(job, learner, Channel(io.BytesIO(), tmp_path))._train()
+    for start, end in zip(learner.starting_weights(), trainer.get_weights(), strict=True):
+        np.testing.assert_allclose(end - start, moved, atol=1e-5)

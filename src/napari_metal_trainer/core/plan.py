@@ -11,6 +11,8 @@ from napari_metal_trainer.core.settings import Layout, OptimiserName
 MUON_RATE = 5
 """Muon's learning rate as a multiple of the plan's, which is Adam's."""
 MUON_WEIGHT_DECAY = 0.1
+BLEND_AT = 0.8
+"""Of the schedule. The rest of it is enough to bring the outlines back to the labels' size."""
 RESIDENT_BYTES = 256 * 10**6
 
 
@@ -80,6 +82,8 @@ class Plan(Frozen):
     blind_spots: BlindSpots | None = None
     warp: bool = False
     """Whether patches are turned and stretched."""
+    blend: bool = False
+    """Whether the weights are averaged with the starting ones, once, late in the schedule."""
     zoom: tuple[float, ...] | None = None
     """By how much the images are enlarged for the network, along each axis."""
     nucleus_width: float | None = None

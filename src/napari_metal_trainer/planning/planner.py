@@ -102,6 +102,7 @@ class _Planner:
             seed=settings.seed,
             blind_spots=recipe.blind_spots,
             warp=recipe.warp,
+            blend=recipe.blend,
             zoom=start and start.zoom,
             nucleus_width=start and start.nucleus_width,
             start_threshold=start and start.threshold,

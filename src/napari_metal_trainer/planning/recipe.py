@@ -54,6 +54,7 @@ class Recipe:
     learning_rate: float
     blind_spots: BlindSpots | None = None
     warp: bool = False
+    blend: bool = False
     weight_decay: float = 0.0
 
 

@@ -34,6 +34,11 @@ class Learner:
             return read_weights(self.folder.start_weights, self.plan.network)
         return drawn_weights(self.plan.network, self.teacher.head_biases(), self._random(WEIGHTS))
 
+    def blend(self) -> None:
+        """Halfway back to the start, a model does better on images unlike the labelled ones."""
+        pairs = zip(self.starting_weights(), self.trainer.get_weights(), strict=True)
+        self.trainer.set_weights([(start + trained) / 2 for start, trained in pairs])
+
     def batch(self, purpose: int, number: int) -> CompactBatch:
         rng, patch, size = self._random(purpose, number), self.attempt.patch, self.plan.batch
         return self.teacher.batch(
