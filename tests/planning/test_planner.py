@@ -74,6 +74,15 @@ def test_the_learning_rate_suits_the_optimiser():
     assert chosen(StarDistSettings(), network) == ("adam", 2e-5)  # few nuclei, so gently
 
 
+def test_a_users_own_model_named_starter_is_not_averaged(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    network = make_plan(StarDistSettings(), facts(), LAPTOP).network
+    settings = StarDistSettings(start_from="starter", optimiser="muon")
+    assert make_plan(settings, facts(), LAPTOP, network).blend
+    (tmp_path / "starter").mkdir()
+    assert not make_plan(settings, facts(), LAPTOP, network).blend
+
+
 def test_metal_gets_the_folded_layout():
     assert make_plan(N2VSettings(), facts(), MAC).layout == "folded"
     assert make_plan(N2VSettings(), facts(), LAPTOP).layout == "native"

@@ -23,9 +23,8 @@ from napari_metal_trainer.core.model.card import (
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.folder import RunFolder
 from napari_metal_trainer.core.run.record import RunRecord
-from napari_metal_trainer.core.settings import Settings
+from napari_metal_trainer.core.settings import Settings, is_starter
 from napari_metal_trainer.data.survey.staging import stage
-from napari_metal_trainer.results.models.folder import is_starter
 from napari_metal_trainer.supervisor.home import home
 from napari_metal_trainer.supervisor.journal import LOCK_FILE, holding
 

@@ -25,9 +25,10 @@ from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.errors import EngineError, InputError
 from napari_metal_trainer.core.events import Listener, Notice
 from napari_metal_trainer.core.jobs.predict import ApplyOptions
+from napari_metal_trainer.core.settings import is_starter
 from napari_metal_trainer.data.io.inputs import as_sources, listed
 from napari_metal_trainer.data.io.samples import open_samples
-from napari_metal_trainer.results.models.folder import Model, is_starter, open_model
+from napari_metal_trainer.results.models.folder import Model, open_model
 from napari_metal_trainer.supervisor.home import home
 
 ModelLike = str | os.PathLike[str]

@@ -14,12 +14,12 @@ from napari_metal_trainer.core.hardware import Hardware
 from napari_metal_trainer.core.plan import Plan
 from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.run.folder import RunFolder
-from napari_metal_trainer.core.settings import STARTER, Settings
+from napari_metal_trainer.core.settings import STARTER, Settings, is_starter
 from napari_metal_trainer.data.survey.survey import Survey, survey
 from napari_metal_trainer.methods import METHODS
 from napari_metal_trainer.planning.planner import make_plan
 from napari_metal_trainer.planning.recipe import Start
-from napari_metal_trainer.results.models.folder import Model, is_starter, open_model
+from napari_metal_trainer.results.models.folder import Model, open_model
 from napari_metal_trainer.supervisor.machine.hardware import expected_probe, measure_hardware
 
 

@@ -1,5 +1,6 @@
 """What the user asks for. `None` leaves a choice to the planner."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -20,6 +21,11 @@ MASK_MEANINGS = {
     "New numbers in each plane": "planes",
 }
 OptimiserName = Literal["adam", "muon"]
+
+
+def is_starter(path: str | os.PathLike[str] | None) -> bool:
+    """A path that exists wins over the name."""
+    return path is not None and os.fspath(path) == STARTER and not Path(path).exists()
 
 
 def _power_of_two(n: int) -> int:

@@ -1,11 +1,9 @@
 """StarDist's defaults, from the size of the labelled objects."""
 
-from pathlib import Path
-
 from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.model.networks import StarDistNetwork
-from napari_metal_trainer.core.settings import STARTER, OptimiserName, StarDistSettings
+from napari_metal_trainer.core.settings import OptimiserName, StarDistSettings, is_starter
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.planning.recipe import Planning, Recipe, Start
 
@@ -51,7 +49,7 @@ def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: P
         learning_rate=learning_rate,
         warp=planning.choose("warp", True, "It makes more of few labels."),
         # Muon forgets much of the starter's variety. Adam does not, and would not recover in time.
-        blend=settings.start_from == Path(STARTER) and optimiser == "muon",
+        blend=is_starter(settings.start_from) and optimiser == "muon",
     )
 
 

@@ -25,7 +25,7 @@ from napari_metal_trainer.core.model.normalisation import Percentiles, Standardi
 from napari_metal_trainer.core.model.weights import COPY_AGAIN, MisfitError, read_weights
 from napari_metal_trainer.core.run.folder import NEWER, RunFolder
 from napari_metal_trainer.core.run.scores import Thresholds
-from napari_metal_trainer.core.settings import STARTER
+from napari_metal_trainer.core.settings import is_starter
 from napari_metal_trainer.methods import METHODS, STARTERS
 from napari_metal_trainer.methods.base import Method, UnsupportedError
 
@@ -69,11 +69,6 @@ class Model:
     @property
     def method(self) -> Method:
         return METHODS[self.network.method]
-
-
-def is_starter(path: str | os.PathLike[str] | None) -> bool:
-    """A path that exists wins over the name."""
-    return path is not None and os.fspath(path) == STARTER and not Path(path).exists()
 
 
 def open_model(path: str | os.PathLike[str], ndim: int = 3) -> Model:
