@@ -96,6 +96,13 @@ def test_training_that_does_harm_keeps_the_starter(nuclei, tmp_path):
     assert f1(nuclei[1], run.predict(nuclei[0], on_event=ignore)) > 0.8
 
 
+def test_a_run_named_starter_is_not_recorded_as_its_own_start(nuclei, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = nmt.StarDistSettings(start_from="starter", steps=1)
+    run = nmt.train(settings, *nuclei, out="starter", prepare_only=True, on_event=ignore)
+    assert str(run.record.settings.start_from) == "starter"
+
+
 def test_a_channel_is_taken_by_its_name(tmp_path):
     image, labels = simulated_nuclei(0, (160, 160))
     other = image[::-1]

@@ -56,6 +56,10 @@ def prepared(
     stop: threading.Event,
 ) -> Iterator[None]:
     """The folder is locked for the block. If preparing fails, it is left free for another try."""
+    # Asked before the folder is made, since that may be named like the starter.
+    if settings.start_from is not None and not is_starter(settings.start_from):
+        # To be found again from any working directory.
+        settings = settings.replace(start_from=settings.start_from.expanduser().absolute())
     folder.path.mkdir(parents=True, exist_ok=True)
     with holding(folder):
         refuse_if_taken(folder.path)
@@ -64,9 +68,6 @@ def prepared(
             _stage(folder, settings, checked, on_event, stop)
             if checked.start is not None:
                 shutil.copyfile(checked.start.weights, folder.start_weights)
-            if settings.start_from is not None and not is_starter(settings.start_from):
-                # To be found again from any working directory.
-                settings = settings.replace(start_from=settings.start_from.expanduser().absolute())
             RunRecord(
                 created=datetime.now().astimezone().isoformat(timespec="seconds"),
                 settings=settings,
