@@ -14,11 +14,11 @@ from stardist.matching import matching
 import napari_metal_trainer as nmt
 from napari_metal_trainer.core.arrays.boxes import slices
 from napari_metal_trainer.core.arrays.matching import Overlaps
-from napari_metal_trainer.core.outlines.outlines import Outlines
-from napari_metal_trainer.core.outlines.rays import rays_of
+from napari_metal_trainer.core.model.rays import rays_of
 from napari_metal_trainer.core.plan import BlindSpots
 from napari_metal_trainer.engine.backends.base import expanded
 from napari_metal_trainer.engine.methods.n2v.blind_spots import blind
+from napari_metal_trainer.engine.methods.stardist.outlines import Outlines
 from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
 from napari_metal_trainer.engine.methods.stardist.warping import cut_warped, warped
 from napari_metal_trainer.engine.training.patches import Window

@@ -142,12 +142,12 @@ class Predictor:
             if waiting:  # or the engine would go on with work that nobody wants
                 self.close()
 
-    def maps(self, scene: Scene, sample: Sample, box: Slices, report: Report) -> Path:
-        """A file with the network's outputs for a box of a sample: see `TaskFiles.maps`."""
+    def maps(self, scene: Scene, sample: Sample, box: Slices, report: Report) -> TaskFiles:
+        """The labels in a box of a sample, with their centres and the network's outputs."""
         self._warn(scene.warnings)
         submitted = self._submit(sample, self.zoom_for(scene), box, keep_maps=True)
         self._wait(submitted, report)
-        return submitted.files.maps
+        return submitted.files
 
     def zoom_for(self, scene: Scene) -> Zoom | None:
         width, card = self.model.nucleus_width, self.model.card

@@ -17,13 +17,13 @@ from napari_metal_trainer.apply.inputs import Scene
 from napari_metal_trainer.apply.nucleus_size import spread
 from napari_metal_trainer.apply.predictor import Predictor
 from napari_metal_trainer.apply.scratch import scratch_folder
+from napari_metal_trainer.core.arrays.resampling import zoomed_shape
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.events import Event, Listener, Progress, ignore
-from napari_metal_trainer.core.jobs.predict import ApplyOptions
+from napari_metal_trainer.core.jobs.predict import ApplyOptions, TaskFiles
 from napari_metal_trainer.core.model.networks import StarDistNetwork
-from napari_metal_trainer.core.outlines.outlines import Outlines, survivors
-from napari_metal_trainer.core.outlines.rays import rays_of
+from napari_metal_trainer.core.model.rays import draw_one, rays_of
 from napari_metal_trainer.data.geometry import Box
 from napari_metal_trainer.labelling.nucleus import Nucleus, nuclei_in
 from napari_metal_trainer.labelling.sheet import Sheet
@@ -44,6 +44,8 @@ Tile = tuple[int, Box]
 class _Maps:
     box: Box
     file: Path
+    zoom: Array
+    """As it came out for this box, whose resampled shape is rounded."""
 
 
 class Proposer:
@@ -59,6 +61,8 @@ class Proposer:
         self._on_event: Listener = ignore
         self._closing, self._stop, self._busy = ExitStack(), threading.Event(), threading.Lock()
         folder = self._closing.enter_context(scratch_folder(home()))
+        assert model.threshold is not None
+        options = options.replace(threshold=min(LEAST_PROBABILITY, model.threshold))
         self._predictor = Predictor(model, options, folder, self._hear, self._stop)
         self._closing.enter_context(closing(self._predictor))
         atexit.register(self.close)
@@ -99,28 +103,30 @@ class Proposer:
             tile = self.tiles(time, around)[0]
             margin = np.ceil(1.2 * self.nucleus_size)
             box = Box.of(tile[1].start - margin, tile[1].stop + margin) & self._whole
-            maps = _Maps(box, self._predictor.maps(scene, scene.samples[time], box.slices, report))
-            self._maps[tile] = maps
+            files = self._predictor.maps(scene, scene.samples[time], box.slices, report)
+            zoom = np.divide(zoomed_shape(box.shape, tuple(self._zoom)), box.shape)
+            self._maps[tile] = _Maps(box, files.maps, zoom)
             for old in list(self._maps)[:-TILES_KEPT]:
                 self._maps.pop(old).file.unlink()
-            return tile, self._proposals(maps, tile[1])
+            return tile, self._take_proposals(files, box, tile[1])
 
     def outline_at(self, time: int, voxel: Shape, sheet: Sheet) -> Nucleus:
         """From the likeliest centre near the click that no other nucleus has. It must `know` it."""
         maps = self._maps[self.tiles(time, voxel)[0]]
         values, radius = np.load(maps.file, "r"), self.nucleus_size / 2
-        reach = radius * self._zoom / self._network.grid
-        middle = (np.subtract(voxel, maps.box.start) + 0.5) * self._zoom / self._network.grid
+        reach = radius * maps.zoom / self._network.grid
+        middle = (np.subtract(voxel, maps.box.start) + 0.5) * maps.zoom / self._network.grid
         window = Box.of(middle - reach - 1, middle + reach + 2) & Box.whole(values.shape[:-1])
         cells = np.argwhere(np.ones(window.shape)) + window.start
-        near = self._outlines(maps, values, cells)
-        centres = near.centres[:, -len(voxel) :]
+        near = values[tuple(cells.T)].astype(np.float32)
+        centres = (cells * self._network.grid + 0.5) / maps.zoom - 0.5 + maps.box.start
         around = Box.of(voxel - 4 * radius, voxel + 4 * radius + 1) & self._whole
         places = (centres.round().astype(int) - around.start).clip(0, np.subtract(around.shape, 1))
         free = sheet.labels(around, proposals=True)[tuple(places.T)] == 0
         nearness = np.exp(-2 * (((centres - voxel) / radius) ** 2).sum(axis=1))
-        best = np.argmax((near.probabilities + 0.02) * nearness * (free + 1e-3))
-        mask = near[best : best + 1].draw(around.slices) > 0
+        best = np.argmax((near[:, 0] + 0.02) * nearness * (free + 1e-3))
+        rays = rays_of(self._network, maps.zoom)
+        mask = draw_one(rays, centres[best], near[best, 1:], around.slices)
         clicked = tuple(np.subtract(voxel, around.start))
         if not mask[clicked] or mask.sum() < 0.03 * self.nucleus_size.prod():
             # The model sees nothing here, so the user gets a typical nucleus to adjust.
@@ -146,24 +152,16 @@ class Proposer:
     def _hear(self, event: Event) -> None:
         self._on_event(event)
 
-    def _outlines(self, maps: _Maps, values: Array, cells: Array) -> Outlines:
-        centres = (cells * self._network.grid + 0.5) / self._zoom - 0.5 + maps.box.start
-        chosen = values[tuple(cells.T)]
-        return Outlines.of(rays_of(self._network, self._zoom), centres, chosen[:, 0], chosen[:, 1:])
-
-    def _proposals(self, maps: _Maps, core: Box) -> list[Nucleus]:
-        assert self.model.thresholds is not None
-        values = np.load(maps.file, "r")
-        cells = np.argwhere(values[..., 0] > min(LEAST_PROBABILITY, self.model.thresholds.prob))
-        ends = np.multiply(maps.box.shape, self._zoom)
-        found = self._outlines(maps, values, cells[(cells * self._network.grid < ends).all(axis=1)])
-        found = survivors(found.rays, [found], self.model.thresholds.nms)
-        centres = (
-            found.centres[:, -len(core.start) :].round().clip(0, np.subtract(self._whole.stop, 1))
-        )
+    def _take_proposals(self, files: TaskFiles, box: Box, core: Box) -> list[Nucleus]:
+        """Those with their centres in `core`, so that no two tiles propose the same one."""
+        paths = files.result, files.centres, files.probabilities
+        labels, centres, probabilities = map(np.load, paths)
+        for path in paths:
+            path.unlink()
+        centres = (centres + box.start).round().clip(0, np.subtract(self._whole.stop, 1))
         ours = ((centres >= core.start) & (centres < core.stop)).all(axis=1)
         return [
-            replace(nucleus, probability=float(found.probabilities[number - 1]))
-            for number, nucleus in nuclei_in(found.draw(maps.box.slices), maps.box, "proposed")
+            replace(nucleus, probability=float(probabilities[number - 1]))
+            for number, nucleus in nuclei_in(labels[..., 0], box, "proposed")
             if ours[number - 1]
         ]

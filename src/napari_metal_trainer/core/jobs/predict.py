@@ -118,7 +118,7 @@ class ImageTask(Frozen):
     find_size: SizeRequest | None = None
     """Only measure the nuclei."""
     keep_maps: bool = False
-    """Save the network's outputs as `maps`, in place of a result."""
+    """Save the network's outputs as `maps`, and the objects' `centres`, beside the result."""
 
 
 class Answer(Frozen):
@@ -153,6 +153,11 @@ class TaskFiles:
     def probabilities(self) -> Path:
         """Of the objects 1..n."""
         return self.folder / f"{self.number}_probabilities.npy"
+
+    @property
+    def centres(self) -> Path:
+        """Of the objects 1..n, in the image's voxels."""
+        return self.folder / f"{self.number}_centres.npy"
 
     @property
     def maps(self) -> Path:

@@ -15,7 +15,7 @@ from napari_metal_trainer.core.jobs.predict import NucleusSize, SizeRequest
 from napari_metal_trainer.core.model.networks import StarDistNetwork
 from napari_metal_trainer.core.run.scores import Thresholds
 from napari_metal_trainer.engine.applying.tiles import NetworkImage, Report, Tiler
-from napari_metal_trainer.engine.methods.stardist.outlines import find_outlines
+from napari_metal_trainer.engine.methods.stardist.finding import find_outlines
 
 WINDOW = {2: (256, 256), 3: (48, 72, 72)}
 """In the network's voxels."""

@@ -13,9 +13,9 @@ from scipy.ndimage import find_objects
 from napari_metal_trainer.core.arrays.resampling import Zoom
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.model.networks import StarDistNetwork
-from napari_metal_trainer.core.outlines.kernels import compiled
-from napari_metal_trainer.core.outlines.rays import rays_of
+from napari_metal_trainer.core.model.rays import rays_of
 from napari_metal_trainer.core.run.dataset import UNLABELLED, Block
+from napari_metal_trainer.engine.methods.stardist.kernels import compiled
 from napari_metal_trainer.engine.training.patches import StagedData, Window
 
 FAR = 1e12

@@ -20,8 +20,8 @@ from napari_metal_trainer.engine.backends.base import CompactBatch, Maths, Rows,
 from napari_metal_trainer.engine.methods.base import BoxResult, HeldOutBox, Role
 from napari_metal_trainer.engine.methods.stardist.appearance import vary
 from napari_metal_trainer.engine.methods.stardist.config import stardist_config
+from napari_metal_trainer.engine.methods.stardist.finding import find_outlines
 from napari_metal_trainer.engine.methods.stardist.judge import LOWEST_PROBABILITY, Judge
-from napari_metal_trainer.engine.methods.stardist.outlines import find_outlines
 from napari_metal_trainer.engine.methods.stardist.targets import LabelledBlock, Targets
 from napari_metal_trainer.engine.methods.stardist.warping import cut_warped, warped
 from napari_metal_trainer.engine.training.patches import StagedData, Window

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import ConvexHull
 
+from napari_metal_trainer.core.arrays.volumes import Slices
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.core.model.networks import StarDistNetwork
+
+SHORTEST_RAY = 1e-3  # as in stardist
 
 
 class Rays(NamedTuple):
@@ -41,6 +44,29 @@ def rays_of(network: StarDistNetwork, zoom: Array | float = 1.0) -> Rays:
         cones=(np.abs(np.linalg.det(spans)) / (6 if ndim == 3 else 2)).astype(np.float32),
         ndim=ndim,
     )
+
+
+def draw_one(rays: Rays, centre: Array, lengths: Array, box: Slices) -> Array:
+    """An outline's mask in a box of the image, cone by cone. It needs no numba, so no engine."""
+    ndim, lengths = rays.ndim, np.maximum(lengths.astype(float), SHORTEST_RAY)
+    mask = np.zeros([side.stop - side.start for side in box], bool)
+    centre = centre - [side.start for side in box]
+    corners = rays.corners[:, :ndim]
+    tips = (lengths[:, None] * rays.directions[:, -ndim:])[corners]
+    starts = np.floor(centre + tips.min(axis=1, initial=0)).clip(0, mask.shape).astype(int)
+    stops = np.ceil(centre + tips.max(axis=1, initial=0) + 1).clip(0, mask.shape).astype(int)
+    # Inside a cone, no step along its rays is negative, and their shares add up to at most 1.
+    steps = rays.to_corners[:, :ndim, -ndim:]
+    depths = (steps / lengths[corners][..., None]).sum(axis=1, keepdims=True)
+    sides, least = np.concatenate([steps, -depths], axis=1), np.array([[-1e-5]] * ndim + [[-1]])
+    low, high = starts.min(axis=0), stops.max(axis=0)
+    near = mask[tuple(map(slice, low, high))]
+    offsets = np.indices(near.shape) + (low - centre).reshape(-1, *[1] * ndim)
+    for matrix, start, stop in zip(sides, starts - low, stops - low, strict=True):
+        window = tuple(map(slice, start, stop))
+        inside = (matrix @ offsets[:, *window].reshape(ndim, -1) >= least).all(axis=0)
+        near[window] |= inside.reshape(stop - start)
+    return mask
 
 
 def in_3d(points: Array) -> Array:

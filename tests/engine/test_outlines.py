@@ -1,4 +1,4 @@
-"""Suppression and drawing against stardist's own, whose geometry needs no TensorFlow."""
+"""Suppression and drawing against stardist's own."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,9 @@ from networks import stardist
 from stardist import Rays_GoldenSpiral, polygons_to_label, polyhedron_to_label
 from stardist.nms import non_maximum_suppression_3d_sparse, non_maximum_suppression_sparse
 
-from napari_metal_trainer.core.outlines import outlines
-from napari_metal_trainer.core.outlines.outlines import Outlines, survivors
-from napari_metal_trainer.core.outlines.rays import rays_of
+from napari_metal_trainer.core.model.rays import draw_one, rays_of
+from napari_metal_trainer.engine.methods.stardist import outlines
+from napari_metal_trainer.engine.methods.stardist.outlines import Outlines, survivors
 
 
 def touching_balls(network, seed=0, count=400):
@@ -57,6 +57,21 @@ def test_the_same_voxels_are_drawn_as_in_stardist(network):
     assert (ours != theirs).sum() <= 1e-3 * (theirs > 0).sum()
     part = tuple(slice(7, n - 9) for n in shape)
     np.testing.assert_array_equal(kept.draw(part), ours[part])
+
+
+@pytest.mark.parametrize("zoom", [1.0, (1.7, 0.6, 0.45)])
+@pytest.mark.parametrize("network", NETWORKS)
+def test_a_click_draws_the_voxels_that_the_engine_draws(network, zoom):
+    rng, ndim = np.random.default_rng(0), network.ndim
+    rays = rays_of(network, np.broadcast_to(zoom, 3)[-ndim:])
+    box, drawn = (slice(3, 20), slice(5, 30), slice(0, 24))[-ndim:], 0
+    for number in range(60):
+        centre = rng.integers(-16, 64, ndim) / 2  # on voxels, between them, and outside the box
+        lengths = rng.uniform(-1 if number % 2 else 5, 9, network.rays).astype(np.float32)
+        theirs = Outlines.of(rays, centre[None], np.ones(1), lengths[None]).draw(box) > 0
+        np.testing.assert_array_equal(draw_one(rays, centre, lengths, box), theirs)
+        drawn += theirs.sum()
+    assert drawn > 1000
 
 
 def test_survivors_do_not_depend_on_parts_or_batches(monkeypatch):

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.outlines.rays import Rays
+from napari_metal_trainer.core.model.rays import Rays
 
 F = TypeVar("F", bound=Callable[..., Any])
 compiled: Callable[[F], F] = njit(nogil=True, cache=True, error_model="numpy")

@@ -1,1 +1,0 @@
-"""StarDist's post-processing: from a network's outputs to labels."""
