@@ -159,7 +159,7 @@ class Sheet:
         if self._index is not None:
             ids, bounds = (each[self._index[0] != number] for each in self._index)
             if nucleus is not None:
-                ids = np.append(ids, number)
+                ids = np.concatenate([ids, [number]])
                 bounds = np.concatenate([bounds, [(nucleus.box.start, nucleus.box.stop)]])
             self._index = ids, bounds
         if nucleus is None:

@@ -40,5 +40,7 @@ def _specimen(
     space = Space(rng, shape, tuple(step.tolist()))
     room = np.prod(np.maximum(space.size / (3 * RADIUS), 1))
     dye, labels = grow(space, Specimen(most=round(room), spacing=0.9, margin=RADIUS / 2))
-    ids = np.unique(np.append(labels, 0), return_inverse=True)[1][:-1].reshape(shape)
+    ids = np.unique(np.concatenate([labels, [0]], axis=None), return_inverse=True)[1][:-1].reshape(
+        shape
+    )
     return light_of(space, Optics(), dye) + BACKGROUND, ids.astype(np.int32)

@@ -85,7 +85,7 @@ def _stain(space: Space, specimen: Specimen, owner: Array, depth: Array, dividin
     rng, count = space.rng, len(dividing)
 
     def each(values: Array) -> Array:
-        return np.asarray(np.append(1, values).astype(np.float32)[owner])
+        return np.asarray(np.concatenate([[1], values], axis=None).astype(np.float32)[owner])
 
     brightness = np.exp(rng.normal(0, specimen.brightness_spread, count).clip(-1.3, 1))
     texture = np.where(dividing, 0.5, specimen.texture * rng.uniform(0.6, 1.4, count))
