@@ -23,7 +23,7 @@ from napari_metal_trainer.core.errors import CancelledError, InputError
 from napari_metal_trainer.core.events import Event, Listener, Progress, ignore
 from napari_metal_trainer.core.jobs.predict import ApplyOptions, TaskFiles
 from napari_metal_trainer.core.model.networks import StarDistNetwork
-from napari_metal_trainer.core.model.rays import draw_one, rays_of
+from napari_metal_trainer.core.model.rays import centres_of, draw_one, rays_of
 from napari_metal_trainer.data.geometry import Box
 from napari_metal_trainer.labelling.nucleus import Nucleus, nuclei_in
 from napari_metal_trainer.labelling.sheet import Sheet
@@ -44,8 +44,6 @@ Tile = tuple[int, Box]
 class _Maps:
     box: Box
     file: Path
-    zoom: Array
-    """As it came out for this box, whose resampled shape is rounded."""
 
 
 class Proposer:
@@ -104,8 +102,7 @@ class Proposer:
             margin = np.ceil(1.2 * self.nucleus_size)
             box = Box.of(tile[1].start - margin, tile[1].stop + margin) & self._whole
             files = self._predictor.maps(scene, scene.samples[time], box.slices, report)
-            zoom = np.divide(zoomed_shape(box.shape, tuple(self._zoom)), box.shape)
-            self._maps[tile] = _Maps(box, files.maps, zoom)
+            self._maps[tile] = _Maps(box, files.maps)
             for old in list(self._maps)[:-TILES_KEPT]:
                 self._maps.pop(old).file.unlink()
             return tile, self._take_proposals(files, box, tile[1])
@@ -114,18 +111,20 @@ class Proposer:
         """From the likeliest centre near the click that no other nucleus has. It must `know` it."""
         maps = self._maps[self.tiles(time, voxel)[0]]
         values, radius = np.load(maps.file, "r"), self.nucleus_size / 2
-        reach = radius * maps.zoom / self._network.grid
-        middle = (np.subtract(voxel, maps.box.start) + 0.5) * maps.zoom / self._network.grid
+        # As it came out for this box, whose resampled shape is rounded.
+        zoom = np.divide(zoomed_shape(maps.box.shape, tuple(self._zoom)), maps.box.shape)
+        reach = radius * zoom / self._network.grid
+        middle = (np.subtract(voxel, maps.box.start) + 0.5) * zoom / self._network.grid
         window = Box.of(middle - reach - 1, middle + reach + 2) & Box.whole(values.shape[:-1])
         cells = np.argwhere(np.ones(window.shape)) + window.start
         near = values[tuple(cells.T)].astype(np.float32)
-        centres = (cells * self._network.grid + 0.5) / maps.zoom - 0.5 + maps.box.start
+        centres = centres_of(self._network, cells, zoom) + maps.box.start
         around = Box.of(voxel - 4 * radius, voxel + 4 * radius + 1) & self._whole
         places = (centres.round().astype(int) - around.start).clip(0, np.subtract(around.shape, 1))
         free = sheet.labels(around, proposals=True)[tuple(places.T)] == 0
         nearness = np.exp(-2 * (((centres - voxel) / radius) ** 2).sum(axis=1))
         best = np.argmax((near[:, 0] + 0.02) * nearness * (free + 1e-3))
-        rays = rays_of(self._network, maps.zoom)
+        rays = rays_of(self._network, zoom)
         mask = draw_one(rays, centres[best], near[best, 1:], around.slices)
         clicked = tuple(np.subtract(voxel, around.start))
         if not mask[clicked] or mask.sum() < 0.03 * self.nucleus_size.prod():

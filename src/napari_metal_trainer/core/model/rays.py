@@ -46,6 +46,11 @@ def rays_of(network: StarDistNetwork, zoom: Array | float = 1.0) -> Rays:
     )
 
 
+def centres_of(network: StarDistNetwork, cells: Array, zoom: Array) -> Array:
+    """Where the rays of these cells of the grid start, in the image's own voxels."""
+    return np.asarray((cells * network.grid + 0.5) / zoom - 0.5)
+
+
 def draw_one(rays: Rays, centre: Array, lengths: Array, box: Slices) -> Array:
     """An outline's mask in a box of the image, cone by cone. It needs no numba, so no engine."""
     ndim, lengths = rays.ndim, np.maximum(lengths.astype(float), SHORTEST_RAY)

@@ -1,6 +1,7 @@
 """Simulated confocal stacks of nuclei, for the sample data and for tests."""
 
 import numpy as np
+from skimage.segmentation import relabel_sequential
 
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.data.simulation.microscope import Optics, counted, light_of
@@ -40,7 +41,5 @@ def _specimen(
     space = Space(rng, shape, tuple(step.tolist()))
     room = np.prod(np.maximum(space.size / (3 * RADIUS), 1))
     dye, labels = grow(space, Specimen(most=round(room), spacing=0.9, margin=RADIUS / 2))
-    ids = np.unique(np.concatenate([labels, [0]], axis=None), return_inverse=True)[1][:-1].reshape(
-        shape
-    )
+    ids = relabel_sequential(labels)[0]
     return light_of(space, Optics(), dye) + BACKGROUND, ids.astype(np.int32)

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.model.networks import StarDistNetwork
-from napari_metal_trainer.core.model.rays import rays_of
+from napari_metal_trainer.core.model.rays import centres_of, rays_of
 from napari_metal_trainer.core.run.scores import Thresholds
 from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part, Report
 from napari_metal_trainer.engine.methods.stardist.outlines import Outlines, survivors
@@ -32,7 +32,7 @@ def find_outlines(
         probability = expit(part.outputs[0][..., 0])
         found = np.argwhere(probability > np.float32(thresholds.prob))
         found = found[((found + part.origin >= border) & (found + part.origin < end)).all(axis=1)]
-        centres, cells = ((found + part.origin) * grid + 0.5) / image.zoom - 0.5, tuple(found.T)
+        centres, cells = centres_of(network, found + part.origin, image.zoom), tuple(found.T)
         return Outlines.of(rays, centres, probability[cells], part.outputs[1][cells])
 
     return survivors(rays, map(candidates, parts), thresholds.nms, file, report)
