@@ -54,6 +54,7 @@ SWITCHES = {
     "slow": {"METAL_SIM_DELAY_US": "1000"},
     "small": {"METAL_SIM_MEMORY_MB": "1"},
 }
+SECONDS_A_PATCH = {"launch_bound": 0.01, "arithmetic_bound": 0.05}
 INTERNAL_ERROR = COMMAND_BUFFER.format(reason="Internal Error (0000000e:Internal Error)")
 NO_KERNEL = "No OpKernel was registered to support Op 'Conv3D' used by {{node conv3d}}"
 
@@ -73,10 +74,19 @@ def install(fault, job):
         os.environ.update(SWITCHES.get(fault, {"METAL_SIM_POISON": "1"}))
     if fault == "trial_hangs" and on_gpu and whole_batch:
         strike_gpu("hang")
+    if job["kind"] == "trial" and fault in SECONDS_A_PATCH:
+        fix_step_time(SECONDS_A_PATCH[fault])
     if job["kind"] == "predict" and on_gpu:
         spoil_prediction(fault, job)
     if job["kind"] == "train":
         spoil_training(fault, whole_batch, on_gpu)
+
+
+def fix_step_time(seconds_a_patch):
+    """Measured times would follow the machine's load."""
+    from napari_metal_trainer.engine.jobs import trial
+
+    trial._time = lambda learner: 0.1 + seconds_a_patch * learner.plan.batch
 
 
 def spoil_prediction(fault, job):

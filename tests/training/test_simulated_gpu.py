@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 from statistics import median
 
+import pytest
 from metal_sim import build as metal_sim
 from networks import NETWORKS
 from runs import events_of, story
@@ -51,10 +52,11 @@ def test_the_trial_times_the_step_that_training_takes(metal, denoise):
     assert 0.55 < run.record.plan.step_seconds / step < 1.8
 
 
-def test_a_larger_batch_is_taken_where_it_is_nearly_free(metal, denoise):
-    metal("slow", in_trial=True)
+@pytest.mark.parametrize(("gpu", "batch"), [("launch_bound", 4), ("arithmetic_bound", 2)])
+def test_a_larger_batch_is_taken_where_it_is_nearly_free(metal, denoise, gpu, batch):
+    metal(gpu, in_trial=True)
     run = denoise(device="gpu", minutes=0.02, batch=None)
-    assert run.record.plan.batch > 2 and story(run) == [("gpu", run.record.plan.batch, None)]
+    assert run.record.plan.batch == batch and story(run) == [("gpu", batch, None)]
 
 
 def test_the_doctor_passes_it_and_clears_the_trials(metal):
