@@ -1,6 +1,6 @@
 """The PyTorch engine on an otherwise idle NVIDIA GPU, through the command line and the supervisor.
 
-    python benchmarks/gpu.py [lean quick long denoise apply memory killed full] [--keep FOLDER]
+    python benchmarks/gpu.py [lean quick long denoise apply memory killed full] [--seed N]
 
 Every case starts with nothing remembered, so its time includes the probe and the GPU's trial.
 """
@@ -139,24 +139,24 @@ def full(folder: Path) -> str:
         return ending(Command("resume", run.path), run)
 
 
-CASES = {
-    "lean": lambda folder: embryos(folder, "--steps", 3000),
-    "quick": lambda folder: embryos(folder, "--minutes", 0.4),
-    "long": lambda folder: embryos(folder, "--minutes", 3),
-    **{case.__name__: case for case in (denoise, apply, memory, killed, full)},
-}
+BUDGETS = {"lean": ("--steps", 3000), "quick": ("--minutes", 0.4), "long": ("--minutes", 3)}
+CHECKS = {case.__name__: case for case in (denoise, apply, memory, killed, full)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("cases", nargs="*", default=[*BUDGETS, *CHECKS])
+    parser.add_argument("--seed", type=int, default=0, help="for the models of embryos")
     parser.add_argument("--keep", type=Path, help="a folder for the runs")
     args = parser.parse_args()
     for name in args.cases:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ[HOME_VARIABLE] = scratch
             (folder := (args.keep or Path(scratch)) / name).mkdir(parents=True)
-            print(f"{name}: {CASES[name](folder)}", flush=True)
+            if name in BUDGETS:
+                print(f"{name}: {embryos(folder, *BUDGETS[name], '--seed', args.seed)}", flush=True)
+            else:
+                print(f"{name}: {CHECKS[name](folder)}", flush=True)
 
 
 if __name__ == "__main__":

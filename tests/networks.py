@@ -78,7 +78,7 @@ def one_step(backend, name, optimiser, **attempt):
             for y, f in zip(outputs, targets, strict=True)
         )
 
-    plan = SimpleNamespace(network=network, optimiser=optimiser, weight_decay=0.1)
+    plan = SimpleNamespace(network=network, optimiser=optimiser, weight_decay=0.1, muon_decay=0.3)
     trainer = backend.trainer(plan, loss, attempt)
     trainer.set_weights(weights)
     moments = [rng.uniform(0, 0.01, m.shape).astype(np.float32) for m in trainer.get_moments()]

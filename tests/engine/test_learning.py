@@ -19,6 +19,7 @@ from napari_metal_trainer.engine.training.checkpoints import Position, Snapshot
 from napari_metal_trainer.engine.training.learner import TRAINING
 
 TINY = {"steps": 1, "filters": 4}
+LONG = {"minutes": 600, "filters": 4, "batch": 4}
 
 
 def batch_of(learner, step=1):
@@ -44,14 +45,15 @@ def test_steps_equal_those_of_keras_adam(make_learner, nuclei):
         assert not np.allclose(value, first, atol=1e-5)
 
 
-def test_muon_moves_each_kernel_as_its_formula_says(make_learner, nuclei):
+@pytest.mark.parametrize(("size", "decay"), [(TINY, 0.1), (LONG, 0.35)])
+def test_muon_moves_each_kernel_as_its_formula_says(size, decay, make_learner, nuclei):
     def orthogonal(matrix):
         left, values, right = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
         for _ in range(5):
             values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
         return left * values @ right
 
-    learner = make_learner(nmt.StarDistSettings(**TINY, rays=16), *nuclei, layout="folded")
+    learner = make_learner(nmt.StarDistSettings(**size, rays=16), *nuclei, layout="folded")
     trainer = learner.trainer
     kernels = {i: w for i, w in enumerate(trainer.get_weights()) if w.ndim > 1 and w.shape[-1] > 1}
     momenta = dict.fromkeys(kernels, 0)
@@ -62,7 +64,7 @@ def test_muon_moves_each_kernel_as_its_formula_says(make_learner, nuclei):
         for i, kernel in kernels.items():
             momenta[i] = 0.95 * momenta[i] + gradients[i].astype(float)
             move = orthogonal((gradients[i] + 0.95 * momenta[i]).reshape(-1, kernel.shape[-1]))
-            kernels[i] = kernel * (1 - 0.05 * 0.1) - 0.05 * move.reshape(kernel.shape)
+            kernels[i] = kernel * (1 - 0.05 * decay) - 0.05 * move.reshape(kernel.shape)
     for i, kernel in kernels.items():
         np.testing.assert_allclose(trainer.get_weights()[i], kernel, atol=1e-4)
 
@@ -156,6 +158,19 @@ def test_a_batch_depends_on_the_step_alone(make_learner, nuclei):
     first, other, again = (batch_of(learner, step) for step in (7, 8, 7))
     assert all(map(np.array_equal, first, again))
     assert not np.array_equal(first[0], other[0])
+
+
+def test_an_overlay_is_a_faint_other_patch_and_changes_no_target(make_learner, nuclei):
+    long = make_learner(nmt.StarDistSettings(**LONG, rays=16), *nuclei)
+    plain = make_learner(nmt.StarDistSettings(**TINY, rays=16, patch=long.plan.patch), *nuclei)
+    strengths = []
+    for step in range(10):
+        (overlaid, *targets), (images, *same) = batch_of(long, step), batch_of(plain, step)
+        assert all(map(np.array_equal, targets, same))
+        for added, other in zip(overlaid - images, np.roll(images, 1, 0).clip(max=1), strict=True):
+            strengths.append(np.vdot(added, other) / np.vdot(other, other))
+            np.testing.assert_allclose(added, strengths[-1] * other, atol=1e-4)
+    assert 10 < np.count_nonzero(strengths) < 30 and 0.15 < max(strengths) < 0.25
 
 
 def test_a_checkpoint_keeps_the_order_of_many_arrays(tmp_path):

@@ -62,6 +62,18 @@ def test_more_time_buys_a_larger_recipe(settings):
     assert long.batch > short.batch and long.network.filters > short.network.filters
 
 
+def test_only_a_long_new_training_on_few_nuclei_is_kept_from_learning_them_by_heart():
+    def guards(minutes, nuclei=400, start=None, **changes):
+        settings = StarDistSettings(minutes=minutes, **changes)
+        plan = make_plan(settings, facts().replace(training_objects=nuclei), LAPTOP, start)
+        return plan.overlay, plan.muon_decay
+
+    assert guards(6000) == (True, 0.35)
+    assert guards(6000, warp=False) == (False, 0.35)
+    network = make_plan(StarDistSettings(), facts(), LAPTOP).network
+    assert guards(2) == guards(6000, 50_000) == guards(6000, start=network) == (False, 0.1)
+
+
 def test_the_learning_rate_suits_the_optimiser():
     def chosen(settings, start=None):
         plan = make_plan(settings, facts(), LAPTOP, start)

@@ -75,13 +75,16 @@ class Plan(Frozen):
     optimiser: OptimiserName = "adam"
     learning_rate: float
     weight_decay: float = 0.0
-    """Of the weights that Adam trains, as in AdamW. Muon has its own."""
+    """Of the weights that Adam trains, as in AdamW."""
+    muon_decay: float = MUON_WEIGHT_DECAY
     minutes: float | None
     steps: int | None
     seed: int
     blind_spots: BlindSpots | None = None
     warp: bool = False
     """Whether patches are turned and stretched."""
+    overlay: bool = False
+    """Whether patches get a faint copy of another on top."""
     blend: bool = False
     """Whether the weights are averaged with the starting ones, once, late in the schedule."""
     zoom: tuple[float, ...] | None = None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.core.plan import MUON_RATE, MUON_WEIGHT_DECAY
+from napari_metal_trainer.core.plan import MUON_RATE, Plan
 from napari_metal_trainer.engine.backends.base import CompactBatch, Maths, Tensor, expanded
 from napari_metal_trainer.engine.backends.packing import Packing
 
@@ -23,8 +23,8 @@ UNIT = float(NEWTON_SCHULZ[2] ** -0.25)
 class Trainer(ABC):
     """A network's weights and their optimiser, on one device."""
 
-    def __init__(self, maths: Maths, packing: Packing, micro_batch: int, decay: float) -> None:
-        self._weight_decay = decay
+    def __init__(self, maths: Maths, packing: Packing, micro_batch: int, plan: Plan) -> None:
+        self._weight_decay, self._muon_decay = plan.weight_decay, plan.muon_decay
         self._maths, self._packing, self._micro_batch = maths, packing, micro_batch
         self._weights, self._means = (
             [self._variable(group.shape) for group in packing.groups] for _ in range(2)
@@ -77,7 +77,7 @@ class Trainer(ABC):
     def _scalars(self, step: int, learning_rate: float) -> Array:
         """The share of a weight that Adam keeps, its rate and two powers; Muon's share and rate."""
         rate = MUON_RATE * learning_rate
-        muon = 1 - rate * MUON_WEIGHT_DECAY, rate * UNIT
+        muon = 1 - rate * self._muon_decay, rate * UNIT
         adam = 1 - learning_rate * self._weight_decay, learning_rate, BETA_1**step, BETA_2**step
         return np.array([*adam, *muon], np.float32)
 

@@ -3,6 +3,7 @@
 from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.model.networks import StarDistNetwork
+from napari_metal_trainer.core.plan import MUON_WEIGHT_DECAY
 from napari_metal_trainer.core.settings import OptimiserName, StarDistSettings, is_starter
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.planning.recipe import Planning, Recipe, Start
@@ -12,6 +13,8 @@ RATES: dict[OptimiserName, float] = {"adam": 2e-3, "muon": 6e-3}
 FINE_TUNING_RATES: dict[OptimiserName, float] = {"adam": 2e-4, "muon": 1e-3}
 PLENTY = 200
 """With fewer nuclei, fine-tuning is gentler in proportion, or it would learn them by heart."""
+MEMORABLE, FORGETFUL_DECAY = 2000, 0.35
+"""The largest plan would learn so many nuclei by heart, flaws and all, with the usual decay."""
 
 
 def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: Planning) -> Recipe:
@@ -40,6 +43,8 @@ def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: P
         if start is None or share > 0.5
         else planning.optimiser("adam", "With few nuclei, it keeps what was learnt.", gentle)
     )
+    warp = planning.choose("warp", True, "It makes more of few labels.")
+    memorises = start is None and facts.training_objects <= MEMORABLE
     return Recipe(
         network=network,
         patch=patch,
@@ -47,7 +52,9 @@ def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: P
         batch=planning.choose("batch", 4 * growth.batch, "Many small steps teach most per minute."),
         optimiser=optimiser,
         learning_rate=learning_rate,
-        warp=planning.choose("warp", True, "It makes more of few labels."),
+        muon_decay=FORGETFUL_DECAY if memorises and growth.patch > 1 else MUON_WEIGHT_DECAY,
+        warp=warp,
+        overlay=warp and memorises and growth.filters > 1,
         # Muon forgets much of the starter's variety. Adam does not, and would not recover in time.
         blend=is_starter(settings.start_from) and optimiser == "muon",
     )

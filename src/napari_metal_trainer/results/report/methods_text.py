@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from napari_metal_trainer.core.hardware import PACKAGES
 from napari_metal_trainer.core.model.normalisation import Percentiles
-from napari_metal_trainer.core.plan import BLEND_AT, MUON_RATE, MUON_WEIGHT_DECAY
+from napari_metal_trainer.core.plan import BLEND_AT, MUON_RATE
 from napari_metal_trainer.core.run.dataset import Block, Dataset
 from napari_metal_trainer.core.run.record import AttemptRecord, RunRecord
 from napari_metal_trainer.core.settings import STARTER
@@ -110,7 +110,7 @@ def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
     if plan.optimiser == "muon":
         optimiser += (
             f" for the biases and single-filter layers, Muon ({MUON_RATE} times that rate; "
-            f"weight decay {MUON_WEIGHT_DECAY}) for the other convolutions,"
+            f"weight decay {plan.muon_decay}) for the other convolutions,"
         )
     yield (
         f"Training ran for {count_text(record.step, 'step')} ({duration_text(record.seconds)}) on "
@@ -120,6 +120,8 @@ def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
     )
     if plan.warp:
         yield "Most patches were randomly warped within their planes."
+    if plan.overlay:
+        yield "Half of the patches were overlaid with a faint, unlabelled copy of another."
     if plan.blend and record.fraction >= BLEND_AT:
         yield (
             f"At {BLEND_AT:.0%} of the schedule, the weights were averaged with the starting ones, "

@@ -56,7 +56,7 @@ class EagerTrainer(Trainer):
         if attempt.half_precision and torch.cuda.is_bf16_supported(including_emulation=False):
             self._dtype = torch.bfloat16
         packing = Packing(plan.network, plan.optimiser)
-        super().__init__(maths_on(device), packing, attempt.micro_batch, plan.weight_decay)
+        super().__init__(maths_on(device), packing, attempt.micro_batch, plan)
 
     def load(self, batch: CompactBatch) -> Any:
         return tuple(map(self._tensor, expanded(batch)))

@@ -50,7 +50,7 @@ class GraphTrainer(Trainer):
         if attempt.layout == "folded" and plan.network.ndim == 3:
             self._layout = FewLaunches if attempt.device.is_gpu else Folded
         packing = Packing(plan.network, plan.optimiser, self._layout.kernel_axes)
-        super().__init__(MATHS, packing, attempt.micro_batch, plan.weight_decay)
+        super().__init__(MATHS, packing, attempt.micro_batch, plan)
         self._accumulate, self._finish, self._evaluate = (
             tf.function(function, autograph=False)
             for function in (self._add_gradients, self._last_part, self._held_out_loss)

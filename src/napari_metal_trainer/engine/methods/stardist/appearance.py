@@ -8,6 +8,7 @@ GAIN = (0.6, 1.6)
 OFFSET = (-0.15, 0.15)
 LOG_GAMMA = (-0.3, 0.3)
 NOISE = (0, 0.05)
+OVERLAY = (0, 0.25)
 
 
 def vary(patches: Array, rng: np.random.Generator) -> None:
@@ -23,3 +24,10 @@ def vary(patches: Array, rng: np.random.Generator) -> None:
     rng.standard_normal(dtype=np.float32, out=other)
     other *= noise
     patches += other
+
+
+def overlay(patches: Array, rng: np.random.Generator) -> None:
+    """In place. The patch before shines through about half of them, as from out of focus."""
+    chosen = np.flatnonzero(rng.random(len(patches)) < 0.5)
+    strengths = rng.uniform(*OVERLAY, (len(chosen), *[1] * (patches.ndim - 1)))
+    patches[chosen] += strengths.astype(np.float32) * np.minimum(patches[chosen - 1], 1)

@@ -18,7 +18,7 @@ from napari_metal_trainer.core.run.scores import Scores, Thresholds
 from napari_metal_trainer.engine.applying.tiles import NetworkImage, Part
 from napari_metal_trainer.engine.backends.base import CompactBatch, Maths, Rows, Tensor
 from napari_metal_trainer.engine.methods.base import BoxResult, HeldOutBox, Role
-from napari_metal_trainer.engine.methods.stardist.appearance import vary
+from napari_metal_trainer.engine.methods.stardist.appearance import overlay, vary
 from napari_metal_trainer.engine.methods.stardist.config import stardist_config
 from napari_metal_trainer.engine.methods.stardist.finding import find_outlines
 from napari_metal_trainer.engine.methods.stardist.judge import LOWEST_PROBABILITY, Judge
@@ -86,6 +86,8 @@ class StarDistTeacher:
             rays.append(self._targets.measure(source, frame, labels[i], centrality[i]))
         if role == "training":
             vary(images, rng)
+            if self._plan.overlay:
+                overlay(images, rng)
         inside = labels > 0
         rows = inside * inside.cumsum(dtype=np.int32).reshape(cells)
         known = (labels != UNLABELLED).astype(np.float32)
