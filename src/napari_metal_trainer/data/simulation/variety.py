@@ -4,6 +4,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from napari_metal_trainer.core.base import Array, Shape
+from napari_metal_trainer.data.simulation.dice import Dice
+from napari_metal_trainer.data.simulation.doubts import cut_out_raggedly, lumps, overlooking
 from napari_metal_trainer.data.simulation.microscope import Optics, counted, light_of
 from napari_metal_trainer.data.simulation.space import RADIUS, Space, resized
 from napari_metal_trainer.data.simulation.specimen import Specimen, grow
@@ -12,42 +14,35 @@ SIZE_SPREAD = 0.3
 """Sizes are never known exactly, so whole specimens are this much larger or smaller."""
 
 
-class _Dice:
-    def __init__(self, rng: np.random.Generator) -> None:
-        self.rng = rng
+def any_nuclei(seed: int, shape: Shape, width: float, doubts: bool = False) -> tuple[Array, Array]:
+    """A normalised image with nuclei about `width` voxels across, or with none, and its labels.
 
-    def between(self, low: float, high: float) -> float:
-        return float(self.rng.uniform(low, high))
-
-    def factor(self, low: float, high: float) -> float:
-        """Evenly in the logarithm."""
-        return float(np.exp(self.rng.uniform(np.log(low), np.log(high))))
-
-    def chance(self, probability: float) -> bool:
-        return bool(self.rng.random() < probability)
-
-    def maybe(self, probability: float, low: float, high: float) -> float:
-        return self.factor(low, high) if self.chance(probability) else 0.0
-
-
-def any_nuclei(seed: int, shape: Shape, width: float) -> tuple[Array, Array]:
-    """A normalised image with nuclei about `width` voxels across, or with none, and its labels."""
-    dice = _Dice(np.random.default_rng([seed, len(shape)]))
+    With `doubts`, it may also show things that are like nuclei, and have no label.
+    """
+    dice = Dice(np.random.default_rng([seed, len(shape)]))
     step = 2 * RADIUS / width * float(np.exp(dice.between(-SIZE_SPREAD, SIZE_SPREAD)))
     space = Space(dice.rng, shape, (step,) * len(shape))
     planes_apart = dice.factor(1, 0.95 * RADIUS / step) if dice.chance(0.8) else 1.0
     dye, labels = grow(space, _specimen(dice, len(shape), planes_apart * step))
+    if doubts and dice.chance(0.6):
+        dye += lumps(dice, space) * (labels == 0)
     light = light_of(space, _optics(dice, planes_apart * step), dye)
-    image = _recorded(
-        dice, space, light / (light[labels > 0].mean() if labels.any() else 1), labels, planes_apart
-    )
+    light /= light[labels > 0].mean() if labels.any() else 1
+    image, sampled = _recorded(dice, light, planes_apart)
+    if doubts and labels.any() and dice.chance(0.15):
+        image = cut_out_raggedly(dice, space, image, light, labels)
+    elif labels.any() and dice.chance(0.12):
+        image = _cut_out(dice, space, image, resized(sampled, shape), labels)
+    image = resized(image, shape)
     low, high = np.percentile(image.ravel()[::7], (1, dice.between(99.3, 99.95)))
-    image = (image - low) / (high - low + 1e-6)
+    span = high - low + 1e-6
+    if doubts:
+        labels = overlooking(space, light / span, labels)
     saturation = dice.between(0.6, 1.1) if dice.chance(0.15) else 8
-    return image.clip(-1, saturation).astype(np.float32), labels
+    return ((image - low) / span).clip(-1, saturation).astype(np.float32), labels
 
 
-def _specimen(dice: _Dice, ndim: int, planes_apart: float) -> Specimen:
+def _specimen(dice: Dice, ndim: int, planes_apart: float) -> Specimen:
     # Where planes are close, people follow a nucleus into its blur. Else they mark the sharp ones.
     close = float(np.interp(planes_apart, (2.2, 3.2), (1, 0)))
     most = 0 if dice.chance(0.04) else int(dice.factor(3, 150)) if dice.chance(0.35) else 10**6
@@ -82,7 +77,7 @@ def _specimen(dice: _Dice, ndim: int, planes_apart: float) -> Specimen:
     )
 
 
-def _optics(dice: _Dice, planes_apart: float) -> Optics:
+def _optics(dice: Dice, planes_apart: float) -> Optics:
     blur = dice.factor(0.4, 1.4)
     thick = planes_apart * dice.maybe(0.6, 0.25, 0.7)
     return Optics(
@@ -95,9 +90,9 @@ def _optics(dice: _Dice, planes_apart: float) -> Optics:
     )
 
 
-def _recorded(dice: _Dice, space: Space, light: Array, labels: Array, planes_apart: float) -> Array:
-    """Taken with coarser voxels, and resampled to the network's as a real image would be."""
-    shape, rng = space.shape, dice.rng
+def _recorded(dice: Dice, light: Array, planes_apart: float) -> tuple[Array, Array]:
+    """Taken with coarser voxels than the network's, as a real image is: with and without noise."""
+    shape, rng = light.shape, dice.rng
     if light.ndim == 3:
         count = max(4, round(len(light) / planes_apart))
         places = ((np.arange(count) + 0.5) * len(light) / count - 0.5)[:, None]
@@ -115,13 +110,13 @@ def _recorded(dice: _Dice, space: Space, light: Array, labels: Array, planes_apa
     noise = counts / photons - background - light
     if dice.chance(0.25):  # as after resizing or averaging
         noise = 1.5 * gaussian_filter(noise, dice.between(0.4, 0.9), axes=(-2, -1))
-    image = light + noise
-    if labels.any() and dice.chance(0.12):  # somebody has cut the specimen out
-        glow = space.blur(resized(light, shape), 3) * np.exp(dice.between(0, 0.6) * space.field(3))
-        kept = (glow > np.quantile(glow, dice.between(0.1, 0.8))) | (
-            space.blur((labels > 0).astype(np.float32), 1.5) > 0.1
-        )
-        image = (image + dice.factor(0.02, 0.3)) * (
-            resized(kept.astype(np.float32), image.shape) > 0.5
-        )
-    return resized(image, shape)
+    return light + noise, light
+
+
+def _cut_out(dice: Dice, space: Space, image: Array, light: Array, labels: Array) -> Array:
+    """Somebody has made all but the specimen black."""
+    glow = space.blur(light, 3) * np.exp(dice.between(0, 0.6) * space.field(3))
+    kept = glow > np.quantile(glow, dice.between(0.1, 0.8))
+    kept |= space.blur((labels > 0).astype(np.float32), 1.5) > 0.1
+    within = resized(kept.astype(np.float32), image.shape) > 0.5
+    return np.asarray((image + dice.factor(0.02, 0.3)) * within)
