@@ -49,7 +49,7 @@ def test_a_run_that_is_stopped_part_way_has_no_margin():
     assert position.is_best(0.9, (4, 4), closing_margin=0.1)  # another patch's loss says nothing
 
 
-@pytest.mark.parametrize(("optimiser", "moved"), [("muon", 0.006), ("adam", 0.010)])
+@pytest.mark.parametrize(("optimiser", "moved"), [("muon", 0.007), ("adam", 0.010)])
 def test_muons_fine_tuning_goes_halfway_back_to_the_starter_once(
     optimiser, moved, make_learner, nuclei, tmp_path
 ):

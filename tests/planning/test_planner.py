@@ -84,6 +84,15 @@ def test_the_learning_rate_suits_the_optimiser():
     assert chosen(N2VSettings()) == ("adam", 1e-3)
     network = make_plan(StarDistSettings(), facts(), LAPTOP).network
     assert chosen(StarDistSettings(), network) == ("adam", 2e-5)  # few nuclei, so gently
+    assert chosen(StarDistSettings(start_from="starter"), network) == ("muon", 1e-4)
+
+
+@pytest.mark.parametrize(("nuclei", "at"), [(5, 0.57), (70, 0.72), (200, 0.8), (5000, 0.8)])
+def test_a_gentler_fine_tuning_is_averaged_with_the_starter_sooner(nuclei, at):
+    network = make_plan(StarDistSettings(), facts(), LAPTOP).network
+    labelled = facts().replace(training_objects=nuclei)
+    plan = make_plan(StarDistSettings(start_from="starter"), labelled, LAPTOP, network)
+    assert plan.blend and plan.blend_at == at
 
 
 def test_a_users_own_model_named_starter_is_not_averaged(tmp_path, monkeypatch):

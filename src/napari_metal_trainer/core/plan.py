@@ -12,7 +12,7 @@ MUON_RATE = 5
 """Muon's learning rate as a multiple of the plan's, which is Adam's."""
 MUON_WEIGHT_DECAY = 0.1
 BLEND_AT = 0.8
-"""Of the schedule. The rest of it is enough to bring the outlines back to the labels' size."""
+"""Of the schedule. At the full rate, the rest brings the outlines back to the labels' size."""
 RESIDENT_BYTES = 256 * 10**6
 
 
@@ -87,6 +87,7 @@ class Plan(Frozen):
     """Whether patches get a faint copy of another on top."""
     blend: bool = False
     """Whether the weights are averaged with the starting ones, once, late in the schedule."""
+    blend_at: float = BLEND_AT
     zoom: tuple[float, ...] | None = None
     """By how much the images are enlarged for the network, along each axis."""
     nucleus_width: float | None = None

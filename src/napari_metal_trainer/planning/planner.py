@@ -105,6 +105,7 @@ class _Planner:
             warp=recipe.warp,
             overlay=recipe.overlay,
             blend=recipe.blend,
+            blend_at=recipe.blend_at,
             zoom=start and start.zoom,
             nucleus_width=start and start.nucleus_width,
             start_threshold=start and start.threshold,

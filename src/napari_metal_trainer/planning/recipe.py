@@ -10,7 +10,7 @@ from napari_metal_trainer.core.base import Shape
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.findings import Finding
 from napari_metal_trainer.core.model.networks import Network
-from napari_metal_trainer.core.plan import MUON_WEIGHT_DECAY, BlindSpots, Choice
+from napari_metal_trainer.core.plan import BLEND_AT, MUON_WEIGHT_DECAY, BlindSpots, Choice
 from napari_metal_trainer.core.run.dataset import DataFacts
 from napari_metal_trainer.core.settings import OptimiserName, Settings
 from napari_metal_trainer.core.words import count_text, shape_text
@@ -56,6 +56,7 @@ class Recipe:
     warp: bool = False
     overlay: bool = False
     blend: bool = False
+    blend_at: float = BLEND_AT
     weight_decay: float = 0.0
     muon_decay: float = MUON_WEIGHT_DECAY
 

@@ -7,7 +7,6 @@ from statistics import fmean
 
 from napari_metal_trainer.core.events import Checkpoint, Flattened, Placement, Step, Validation
 from napari_metal_trainer.core.jobs.training import TrainJob, TrainResult
-from napari_metal_trainer.core.plan import BLEND_AT
 from napari_metal_trainer.engine.backends.base import Batch, CompactBatch
 from napari_metal_trainer.engine.channel import Channel
 from napari_metal_trainer.engine.health import LossGuard, require_finite
@@ -128,7 +127,8 @@ class Training:
         self._position = position.replace(
             step=step, fraction=self._schedule.fraction(step), first_loss=self._guard.first_loss
         )
-        if learner.plan.blend and position.fraction < BLEND_AT <= self._position.fraction < 1:
+        plan = learner.plan
+        if plan.blend and position.fraction < plan.blend_at <= self._position.fraction < 1:
             learner.blend()
         singly = step <= STEPS_REPORTED_SINGLY and learner.attempt.device.kind != "cuda"
         if singly or step == 1 or time.monotonic() - self._reported > REPORT_SECONDS:

@@ -3,7 +3,7 @@
 from napari_metal_trainer.core.arrays.boxes import round_up
 from napari_metal_trainer.core.errors import InputError
 from napari_metal_trainer.core.model.networks import StarDistNetwork
-from napari_metal_trainer.core.plan import MUON_WEIGHT_DECAY
+from napari_metal_trainer.core.plan import BLEND_AT, MUON_WEIGHT_DECAY
 from napari_metal_trainer.core.settings import OptimiserName, StarDistSettings, is_starter
 from napari_metal_trainer.core.words import shape_text
 from napari_metal_trainer.planning.recipe import Planning, Recipe, Start
@@ -38,9 +38,10 @@ def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: P
     patch = planning.patch(network, wanted, "About twice an object's size.")
     share = min(1, max(facts.training_objects, 20) / PLENTY)
     gentle = {name: float(f"{share * rate:.2g}") for name, rate in FINE_TUNING_RATES.items()}
+    from_starter = is_starter(settings.start_from)
     optimiser, learning_rate = (
         planning.optimiser("muon", "It learns outlines fastest.", gentle if start else RATES)
-        if start is None or share > 0.5
+        if start is None or from_starter or share > 0.5
         else planning.optimiser("adam", "With few nuclei, it keeps what was learnt.", gentle)
     )
     warp = planning.choose("warp", True, "It makes more of few labels.")
@@ -55,8 +56,10 @@ def stardist_recipe(settings: StarDistSettings, start: Start | None, planning: P
         muon_decay=FORGETFUL_DECAY if memorises and growth.patch > 1 else MUON_WEIGHT_DECAY,
         warp=warp,
         overlay=warp and memorises and growth.filters > 1,
-        # Muon forgets much of the starter's variety. Adam does not, and would not recover in time.
-        blend=is_starter(settings.start_from) and optimiser == "muon",
+        # Training forgets much of the starter's variety. Adam would not recover from this in time.
+        blend=from_starter and optimiser == "muon",
+        # A gentler rate needs longer to recover. What a cosine decay has left goes with the cube.
+        blend_at=round(1 - (1 - BLEND_AT) / share ** (1 / 3), 2),
     )
 
 

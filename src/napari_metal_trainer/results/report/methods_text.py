@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from napari_metal_trainer.core.hardware import PACKAGES
 from napari_metal_trainer.core.model.normalisation import Percentiles
-from napari_metal_trainer.core.plan import BLEND_AT, MUON_RATE
+from napari_metal_trainer.core.plan import MUON_RATE
 from napari_metal_trainer.core.run.dataset import Block, Dataset
 from napari_metal_trainer.core.run.record import AttemptRecord, RunRecord
 from napari_metal_trainer.core.settings import STARTER
@@ -122,10 +122,10 @@ def _training(record: RunRecord, dataset: Dataset) -> Iterator[str]:
         yield "Most patches were randomly warped within their planes."
     if plan.overlay:
         yield "Half of the patches were overlaid with a faint, unlabelled copy of another."
-    if plan.blend and record.fraction >= BLEND_AT:
+    if plan.blend and record.fraction >= plan.blend_at:
         yield (
-            f"At {BLEND_AT:.0%} of the schedule, the weights were averaged with the starting ones, "
-            "and training went on from there."
+            f"At {plan.blend_at:.0%} of the schedule, the weights were averaged with the starting "
+            "ones, and training went on from there."
         )
     if record.status != "finished":
         yield f"It ended early, at {record.fraction:.0%} of its schedule."
