@@ -49,12 +49,13 @@ def test_a_run_that_is_stopped_part_way_has_no_margin():
     assert position.is_best(0.9, (4, 4), closing_margin=0.1)  # another patch's loss says nothing
 
 
-@pytest.mark.parametrize(("optimiser", "moved"), [("muon", 0.007), ("adam", 0.010)])
+@pytest.mark.parametrize(("optimiser", "moved"), [("muon", 0.0065), ("adam", 0.010)])
 def test_muons_fine_tuning_goes_halfway_back_to_the_starter_once(
     optimiser, moved, make_learner, nuclei, tmp_path
 ):
     settings = nmt.StarDistSettings(start_from="starter", steps=10, optimiser=optimiser)
     learner = make_learner(settings, *(array[16] for array in nuclei))
+    assert 0.6 < learner.plan.blend_at <= 0.7  # so seven steps are halved, and three are not
     trainer = learner.trainer
 
     def step(batch, number, rate):
