@@ -4,6 +4,7 @@ import numpy as np
 
 from napari_metal_trainer.core.base import Array
 from napari_metal_trainer.data.simulation.dice import Dice
+from napari_metal_trainer.data.simulation.microscope import black_outside
 from napari_metal_trainer.data.simulation.space import Space, resized, soft_step
 
 OVERLOOKED = (0.01, 0.06), (0.6, 0)
@@ -24,10 +25,10 @@ def cut_out_raggedly(dice: Dice, space: Space, image: Array, light: Array, label
     glow = space.blur(light, 2) * np.exp(dice.between(0, 0.4) * space.field(3))
     islands = space.field(dice.between(3, 6)) + ragged - dice.between(1, 2)
     kept = glow * np.exp(ragged) > np.quantile(glow, dice.between(0.4, 0.85))
-    kept |= (islands > 0) | (space.blur((labels > 0).astype(np.float32), 1.5) > 0.1)
     floor = 1 + dice.between(0, 0.5) * resized(islands.clip(0, 1), image.shape)
-    within = resized(kept.astype(np.float32), image.shape) > 0.5
-    return np.asarray((image + dice.factor(0.03, 0.5) * floor) * within)
+    return black_outside(
+        space, image + dice.factor(0.03, 0.5) * floor, kept | (islands > 0), labels
+    )
 
 
 def overlooking(space: Space, light: Array, labels: Array) -> Array:

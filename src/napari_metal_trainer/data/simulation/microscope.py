@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_metal_trainer.core.base import Array
-from napari_metal_trainer.data.simulation.space import Space
+from napari_metal_trainer.data.simulation.space import Space, resized
 
 
 @dataclass(frozen=True)
@@ -39,3 +39,9 @@ def light_of(space: Space, optics: Optics, dye: Array) -> Array:
 def counted(rng: np.random.Generator, photons: Array, read_noise: float) -> Array:
     noise = read_noise * rng.standard_normal(photons.shape, np.float32)
     return np.asarray(rng.poisson(np.maximum(photons, 0)) + noise, np.float32)
+
+
+def black_outside(space: Space, image: Array, kept: Array, labels: Array) -> Array:
+    """Nuclei are always kept. The image may have coarser voxels than the space."""
+    kept = kept | (space.blur((labels > 0).astype(np.float32), 1.5) > 0.1)
+    return np.asarray(image * (resized(kept.astype(np.float32), image.shape) > 0.5))

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from napari_metal_trainer.core.base import Array, Shape
 from napari_metal_trainer.data.simulation.dice import Dice
 from napari_metal_trainer.data.simulation.doubts import cut_out_raggedly, lumps, overlooking
-from napari_metal_trainer.data.simulation.microscope import Optics, counted, light_of
+from napari_metal_trainer.data.simulation.microscope import Optics, black_outside, counted, light_of
 from napari_metal_trainer.data.simulation.space import RADIUS, Space, resized
 from napari_metal_trainer.data.simulation.specimen import Specimen, grow
 
@@ -117,6 +117,4 @@ def _cut_out(dice: Dice, space: Space, image: Array, light: Array, labels: Array
     """Somebody has made all but the specimen black."""
     glow = space.blur(light, 3) * np.exp(dice.between(0, 0.6) * space.field(3))
     kept = glow > np.quantile(glow, dice.between(0.1, 0.8))
-    kept |= space.blur((labels > 0).astype(np.float32), 1.5) > 0.1
-    within = resized(kept.astype(np.float32), image.shape) > 0.5
-    return np.asarray((image + dice.factor(0.02, 0.3)) * within)
+    return black_outside(space, image + dice.factor(0.02, 0.3), kept, labels)
